@@ -1,0 +1,18 @@
+// Collects remarks for the caller.
+#include "base/notes.h"
+
+bool notes_add(Notes *notes, NoteLevel level, Error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = arena_format_list(notes->arena, error, format, arguments);
+    va_end(arguments);
+    TRY(text);
+    TRY_APPEND(notes->arena, notes, error, (Note){level, text});
+    return true;
+}
+
+bool notes_add_tally(Notes *notes, NoteLevel level, Tally tally, const char *remark, Error *error) {
+    if (tally.count > 1)
+        return notes_add(notes, level, error, "%s: %s and %zu more", remark, tally.first, tally.count - 1);
+    return !tally.count || notes_add(notes, level, error, "%s: %s", remark, tally.first);
+}

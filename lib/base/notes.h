@@ -1,0 +1,36 @@
+// Remarks that the library collects for its caller, since it never prints.
+#pragma once
+
+#include "base/arena.h"
+
+typedef enum {
+    NOTE_INFO,
+    NOTE_WARNING, // the result is not quite what was asked for; strict jobs stop
+} NoteLevel;
+
+typedef struct {
+    NoteLevel level;
+    const char *text;
+} Note;
+
+typedef struct {
+    Arena *arena;
+    Note *items;
+    size_t count;
+} Notes;
+
+bool notes_add(Notes *notes, NoteLevel level, Error *error, const char *format, ...) PRINTF_LIKE(4);
+
+// Counts the tensors that share a remark, so that it is made once.
+typedef struct {
+    size_t count;
+    const char *first;
+} Tally;
+
+static inline void tally_add(Tally *tally, const char *name) {
+    if (!tally->count++)
+        tally->first = name;
+}
+
+// Adds "<remark>: <first name> and N more", unless the tally is empty.
+bool notes_add_tally(Notes *notes, NoteLevel level, Tally tally, const char *remark, Error *error);

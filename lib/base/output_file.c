@@ -1,0 +1,113 @@
+// Writes files so that no crash leaves a partial one under its final name.
+#include "base/output_file.h"
+
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// A file without a name vanishes even on SIGKILL. It can only be named later through /proc.
+static bool create_unnamed(OutputFile *file, const char *folder) {
+    TRY(path_status("/proc/self/fd").kind == PATH_FOLDER);
+    file->descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    TRY(file->descriptor >= 0);
+    file->state = OUTPUT_UNNAMED;
+    return true;
+}
+
+// The temporary name is fixed, so that a rerun takes over what a killed run left.
+static bool create_named(OutputFile *file, Error *error) {
+    file->descriptor = open(file->temporary_path, O_CREAT | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (file->descriptor < 0)
+        FAIL_SYSTEM(error, "%s: cannot create", file->path);
+    const bool taken = flock(file->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+    if (taken || !same_file(descriptor_status(file->descriptor), path_status(file->temporary_path))) {
+        close(file->descriptor);
+        FAIL(error, "%s: another run is writing this file", file->path);
+    }
+    file->state = OUTPUT_TEMPORARY_NAME;
+    if (ftruncate(file->descriptor, 0))
+        FAIL_SYSTEM(error, "%s: cannot write", file->path);
+    return true;
+}
+
+bool output_create(Arena *arena, const char *path, OutputFile *file, Error *error) {
+    *file = (OutputFile){.path = path, .temporary_path = arena_format(arena, error, "%s.ggufkit-partial", path)};
+    const char *folder = path_folder(arena, path, error);
+    TRY(file->temporary_path && folder);
+    TRY(create_unnamed(file, folder) || create_named(file, error));
+    const PathStatus replaced = path_status(path);
+    if (replaced.kind == PATH_FILE)
+        fchmod(file->descriptor, replaced.permissions);
+    return true;
+}
+
+bool output_open_in_place(const char *path, OutputFile *file, Error *error) {
+    *file = (OutputFile){.path = path, .descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC)};
+    if (file->descriptor < 0)
+        FAIL_SYSTEM(error, "%s: cannot open for writing", path);
+    file->state = OUTPUT_IN_PLACE;
+    return true;
+}
+
+bool output_reserve(const OutputFile *file, uint64_t size, Error *error) {
+    if (TEMP_FAILURE_RETRY(fallocate(file->descriptor, 0, 0, (off_t)size)) == 0)
+        return true;
+    if ((errno != EOPNOTSUPP && errno != ENOSYS) || ftruncate(file->descriptor, (off_t)size))
+        FAIL_SYSTEM(error, "%s: cannot write", file->path);
+    return true;
+}
+
+bool output_write(const OutputFile *file, uint64_t offset, const void *bytes, size_t size, Error *error) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = TEMP_FAILURE_RETRY(
+            pwrite(file->descriptor, (const char *)bytes + done, size - done, (off_t)(offset + done)));
+        if (written <= 0)
+            FAIL_SYSTEM(error, "%s: cannot write", file->path);
+        done += (size_t)written;
+    }
+    if (size >= 256 * KIB)
+        sync_file_range(file->descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    return true;
+}
+
+bool output_sync(const OutputFile *file, Error *error) {
+    if (TEMP_FAILURE_RETRY(fsync(file->descriptor)) && errno != EINVAL)
+        FAIL_SYSTEM(error, "%s: cannot write", file->path);
+    return true;
+}
+
+static bool link_unnamed(const OutputFile *file, const char *path) {
+    char source[40];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", file->descriptor);
+    return linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool output_publish(OutputFile *file, const char *path, bool replace, Error *error) {
+    if (file->state == OUTPUT_UNNAMED && !link_unnamed(file, path)) {
+        // A link cannot replace a file, so that takes a temporary name and a rename.
+        const bool replacing = errno == EEXIST && replace;
+        if (!replacing || !path_remove(file->temporary_path, error) || !link_unnamed(file, file->temporary_path))
+            FAIL_SYSTEM(error, "%s: cannot put the finished file in place", path);
+        file->state = OUTPUT_TEMPORARY_NAME;
+    }
+    if (file->state == OUTPUT_TEMPORARY_NAME)
+        TRY(path_rename(file->temporary_path, path, replace, error));
+    close(file->descriptor);
+    file->state = OUTPUT_CLOSED;
+    return true;
+}
+
+void output_discard(OutputFile *file) {
+    if (file->state == OUTPUT_TEMPORARY_NAME)
+        unlink(file->temporary_path);
+    if (file->state == OUTPUT_IN_PLACE)
+        TEMP_FAILURE_RETRY(ftruncate(file->descriptor, 0));
+    if (file->state != OUTPUT_CLOSED)
+        close(file->descriptor);
+    file->state = OUTPUT_CLOSED;
+}

@@ -1,0 +1,28 @@
+// A file that is written at any offset, from any thread, and gets its name only when it is whole.
+#pragma once
+
+#include "base/path.h"
+
+typedef enum { OUTPUT_CLOSED, OUTPUT_UNNAMED, OUTPUT_TEMPORARY_NAME, OUTPUT_IN_PLACE } OutputState;
+
+typedef struct {
+    OutputState state;
+    const char *path, *temporary_path;
+    int descriptor;
+} OutputFile;
+
+// Starts a zero-filled file beside `path`, with the permissions of the file that it will replace.
+bool output_create(Arena *arena, const char *path, OutputFile *file, Error *error);
+// Uses the existing file itself, for a caller that holds it open. Discarding leaves it empty.
+bool output_open_in_place(const char *path, OutputFile *file, Error *error);
+// Sets the size and claims the disk space.
+bool output_reserve(const OutputFile *file, uint64_t size, Error *error);
+
+// Also starts the write-back, so that little is left for output_sync.
+bool output_write(const OutputFile *file, uint64_t offset, const void *bytes, size_t size, Error *error);
+bool output_sync(const OutputFile *file, Error *error);
+
+// Gives a synced file a name in its folder, atomically, and closes it.
+bool output_publish(OutputFile *file, const char *path, bool replace, Error *error);
+// Does nothing to a closed file.
+void output_discard(OutputFile *file);

@@ -1,0 +1,93 @@
+// File names, and what is stored under them.
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static PathStatus status_at(int descriptor, const char *path, int flags) {
+    struct stat status;
+    if (fstatat(descriptor, path, &status, flags))
+        return (PathStatus){.kind = PATH_MISSING};
+    const PathKind other_kind = S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_SPECIAL;
+    return (PathStatus){
+        .kind = S_ISREG(status.st_mode) ? PATH_FILE : other_kind,
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .size = (uint64_t)status.st_size,
+        .modified_ns = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec),
+        .permissions = status.st_mode & 0777,
+    };
+}
+
+PathStatus path_status(const char *path) { return status_at(AT_FDCWD, path, 0); }
+PathStatus descriptor_status(int descriptor) { return status_at(descriptor, "", AT_EMPTY_PATH); }
+
+const char *path_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(Arena *arena, const char *path, Error *error) {
+    const size_t length = (size_t)(path_base_name(path) - path);
+    return length ? arena_copy(arena, path, length > 1 ? length - 1 : 1, error) : ".";
+}
+
+const char *path_follow_link(Arena *arena, const char *path, Error *error) {
+    char target[PATH_MAX];
+    if (status_at(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW).kind != PATH_SPECIAL)
+        return path;
+    if (!realpath(path, target))
+        FAIL_SYSTEM(error, "%s: cannot follow the link", path);
+    return arena_copy(arena, target, strlen(target), error);
+}
+
+bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *error) {
+    if (path_status(folder).kind != PATH_FOLDER)
+        FAIL(error, "the folder %s does not exist; create it first", folder);
+    if (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS))
+        FAIL_SYSTEM(error, "cannot write to the folder %s", folder);
+    struct statvfs space;
+    const bool known = statvfs(folder, &space) == 0 && space.f_blocks;
+    *free_bytes = known ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX;
+    return true;
+}
+
+bool path_remove(const char *path, Error *error) {
+    if (unlink(path) && errno != ENOENT)
+        FAIL_SYSTEM(error, "%s: cannot remove", path);
+    return true;
+}
+
+bool path_rename(const char *from, const char *to, bool replace, Error *error) {
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, replace ? 0 : RENAME_NOREPLACE) == 0)
+        return true;
+    // Network file systems refuse RENAME_NOREPLACE.
+    if (errno == EINVAL && path_status(to).kind == PATH_MISSING && rename(from, to) == 0)
+        return true;
+    FAIL_SYSTEM(error, "%s: cannot put the finished file in place", to);
+}
+
+FolderLock folder_lock(const char *folder) {
+    const FolderLock lock = {open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (lock.descriptor >= 0)
+        TEMP_FAILURE_RETRY(flock(lock.descriptor, LOCK_EX));
+    return lock;
+}
+
+void folder_sync(FolderLock lock) {
+    if (lock.descriptor >= 0)
+        fsync(lock.descriptor);
+}
+
+void folder_unlock(FolderLock lock) {
+    if (lock.descriptor >= 0)
+        close(lock.descriptor);
+}

@@ -1,0 +1,42 @@
+// File names, and what is stored under them.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdint.h>
+
+typedef enum { PATH_MISSING, PATH_FILE, PATH_FOLDER, PATH_SPECIAL } PathKind;
+
+typedef struct {
+    PathKind kind;
+    uint64_t device, inode, size;
+    int64_t modified_ns;
+    unsigned permissions;
+} PathStatus;
+
+// Follows symbolic links. For PATH_MISSING, errno says why.
+PathStatus path_status(const char *path);
+PathStatus descriptor_status(int descriptor);
+static inline bool same_file(PathStatus a, PathStatus b) {
+    return a.kind != PATH_MISSING && b.kind != PATH_MISSING && a.device == b.device && a.inode == b.inode;
+}
+
+const char *path_base_name(const char *path);
+const char *path_folder(Arena *arena, const char *path, Error *error);
+// The file that a symbolic link leads to; any other path as it is.
+const char *path_follow_link(Arena *arena, const char *path, Error *error);
+
+// Fails unless files can be created in the folder. `free_bytes` is UINT64_MAX if the file system does not say.
+bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *error);
+// A file that is already gone is no error.
+bool path_remove(const char *path, Error *error);
+bool path_rename(const char *from, const char *to, bool replace, Error *error);
+
+// Keeps other runs from changing names in a folder, where the file system has locks.
+typedef struct {
+    int descriptor;
+} FolderLock;
+FolderLock folder_lock(const char *folder);
+// Makes the changes of names so far survive a power cut.
+void folder_sync(FolderLock lock);
+void folder_unlock(FolderLock lock);

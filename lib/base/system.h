@@ -1,0 +1,9 @@
+// What the machine offers.
+#pragma once
+
+#define MAX_THREADS 1024
+
+// The processors that this process may use, by its affinity, OMP_NUM_THREADS and its container's quota.
+int system_default_threads(void);
+// A monotonic clock.
+double system_seconds(void);

@@ -1,0 +1,31 @@
+// Strings and the numbers that people type.
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdint.h>
+#include <string.h>
+
+typedef struct {
+    const char **items;
+    size_t count;
+} StringList;
+
+static inline bool text_equals(const char *a, const char *b) { return strcmp(a, b) == 0; }
+static inline bool text_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+bool text_ends_with(const char *text, const char *end);
+
+// Strips white space from both ends, in place.
+char *text_trim(char *text);
+// Appends the trimmed, non-empty parts of `text` to `parts`.
+bool text_split(Arena *arena, const char *text, const char *separators, StringList *parts, Error *error);
+// Plain decimal digits only.
+bool text_to_count(const char *text, uint64_t *count);
+
+typedef struct {
+    char text[24];
+} SizeText;
+// Three significant digits in decimal units, such as "4.58 GB".
+SizeText text_from_size(uint64_t bytes);

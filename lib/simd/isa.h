@@ -1,0 +1,26 @@
+// The instruction sets that kernels are built for, and the choice among them at run time.
+#pragma once
+
+#include "base/error.h"
+
+// Slowest first. The Makefile compiles every *.kernel.c once for each.
+#if defined(__x86_64__)
+#define FOR_EACH_ISA(X, argument) X(portable, argument) X(avx2, argument) X(avx512, argument)
+#else
+#define FOR_EACH_ISA(X, argument) X(portable, argument)
+#endif
+
+#define ISA_ENUMERATOR(isa, unused) ISA_##isa,
+typedef enum { FOR_EACH_ISA(ISA_ENUMERATOR, _) ISA_COUNT } Isa;
+
+// Defines `name[ISA_COUNT]`, pointing at each build of the table that a kernel file defines as SIMD_NAME(name).
+#define ISA_DECLARATOR(isa, name) name##_##isa,
+#define ISA_ADDRESS(isa, name) &name##_##isa,
+#define DISPATCH_TABLE(Type, name) \
+    extern const Type FOR_EACH_ISA(ISA_DECLARATOR, name) name##_portable; \
+    static const Type *const name[] = {FOR_EACH_ISA(ISA_ADDRESS, name)}
+
+const char *isa_name(Isa isa);
+bool isa_supported(Isa isa);
+// The fastest that this processor runs, or the one that GGUFKIT_ISA names.
+bool isa_choose(Isa *isa, Error *error);
