@@ -3,10 +3,10 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g1
 PKG_CONFIG ?= pkg-config
-PACKAGES := libcjson libpcre2-8 libxxhash zlib
+PACKAGES := libcjson libpcre2-8 libutf8proc libxxhash zlib
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla \
-	-Wno-missing-field-initializers
+	-Wno-missing-field-initializers -Wno-unused-parameter
 # Contraction is off because output bytes must not depend on the compiler or the processor.
 REQUIRED_FLAGS := -std=gnu11 -fopenmp -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
 	-DGGUFKIT_VERSION='"$(VERSION)"' -Ilib -Itools
@@ -15,7 +15,7 @@ COMPILE_FLAGS = $(REQUIRED_FLAGS) $(PACKAGE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFL
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
 
 # Keep in step with FOR_EACH_ISA in lib/simd/isa.h.
-ISAS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
@@ -26,7 +26,17 @@ LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.kernel.c=$(BUILD)/ob
 LIBRARY := $(BUILD)/libggufkit.a
 TOOLS := $(filter-out common,$(notdir $(wildcard tools/*)))
 
-.PHONY: all clean
+TOOL_OBJECTS := $(call objects_of,$(wildcard tools/common/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+SAMPLE_MODEL := $(BUILD)/tests/support/sample-model
+C_FILES := $(wildcard lib/*/*.[ch] tools/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
+SHELL_FILES := .ci/run $(wildcard scripts/*.sh tests/*/*.sh tests/cli/*.bats tests/cli/*.bash)
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ggufkit
+PYTHON_BIN := $(CACHE)/venv/bin
+LLAMA_CPP ?= $(CACHE)/llama.cpp
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all clean demo test test-programs check interop bench bench-quality lint tidy format python-tools
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -35,6 +45,59 @@ all: $(TOOLS:%=$(BUILD)/bin/%)
 
 clean:
 	rm -rf $(BUILD)
+
+demo:
+	@scripts/install-packages.sh build
+	@$(MAKE) --no-print-directory -s $(JOBS) all $(SAMPLE_MODEL)
+	@scripts/demo.sh $(BUILD)
+
+test:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s $(JOBS) test-programs
+	@$(MAKE) --no-print-directory check
+
+test-programs: all $(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/tests/support/faults.so
+
+check: test-programs
+	@set -e; for program in $(UNIT_TESTS); do $$program; done
+	BUILD=$(abspath $(BUILD)) bats tests/cli
+
+interop: all $(SAMPLE_MODEL) $(LLAMA_CPP) python-tools
+	BUILD=$(abspath $(BUILD)) LLAMA_CPP=$(abspath $(LLAMA_CPP)) $(PYTHON_BIN)/pytest -q tests/interop
+
+bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
+	$(BUILD)/bench/kernels $(LLAMA_CPP)/lib/libggml-base.so $(LIBGGML)
+	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(CACHE)/bench
+
+bench-quality: all $(LLAMA_CPP)
+	python3 bench/quality.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) "$$MODEL"
+
+$(CACHE)/llama.cpp:
+	@command -v micromamba >/dev/null || { echo "install micromamba, or set LLAMA_CPP to llama.cpp build 9222"; exit 1; }
+	micromamba create -q -y -p $@ -c conda-forge 'llama.cpp=9222=cpu*'
+
+python-tools:
+	@test -x $(PYTHON_BIN)/pip || python3 -m venv $(CACHE)/venv
+	@$(PYTHON_BIN)/pip install -q -r tests/requirements.txt
+
+lint: tidy python-tools
+	clang-format --dry-run --Werror $(C_FILES)
+	scripts/check-layers.sh
+	shellcheck -x $(SHELL_FILES)
+	$(PYTHON_BIN)/ruff check .
+	$(PYTHON_BIN)/ruff format --check .
+	$(PYTHON_BIN)/mypy bench
+
+tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) 2>/dev/null
+	@touch $@
+
+format: python-tools
+	clang-format -i $(C_FILES)
+	$(PYTHON_BIN)/ruff format .
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -51,8 +114,17 @@ $(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/bin/%: $$(call objects_of,$$(wildcard tools/$$*/*.c tools/common/*.c)) $(LIBRARY)
+$(BUILD)/bin/%: $$(call objects_of,$$(wildcard tools/$$*/*.c)) $(TOOL_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK)
+
+$(UNIT_TESTS): PACKAGES += cmocka
+$(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/bench/kernels: $(BUILD)/%: $(BUILD)/obj/%.o $(TOOL_OBJECTS) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -ldl
+
+$(BUILD)/tests/support/faults.so: tests/support/faults.c
+	@mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE $(WARNINGS) -shared -fPIC $< -o $@ -ldl
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -20,12 +20,12 @@ void *arena_allocate(Arena *arena, size_t count, size_t size, Error *error);
 // Returns `items`, or a larger copy, with room for one more. The list must have grown only through this call.
 void *arena_grow(Arena *arena, void *items, size_t count, size_t size, Error *error);
 // Appends to a struct with `items` and `count`, returning from the caller on failure.
-#define TRY_APPEND(arena, list, error, ...) \
-    do { \
-        void *grown = arena_grow(arena, (list)->items, (list)->count, sizeof *(list)->items, error); \
-        TRY(grown); \
-        (list)->items = grown; \
-        (list)->items[(list)->count++] = __VA_ARGS__; \
+#define TRY_APPEND(arena, list, error, ...)                                                                       \
+    do {                                                                                                          \
+        void *grown = arena_grow(arena, (list)->items, (list)->count, sizeof(__typeof__(*(list)->items)), error); \
+        TRY(grown);                                                                                               \
+        (list)->items = grown;                                                                                    \
+        (list)->items[(list)->count++] = __VA_ARGS__;                                                             \
     } while (0)
 
 // The copy is followed by a zero byte.

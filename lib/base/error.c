@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#define FORMAT_FROM(error, start, format) \
-    do { \
-        va_list arguments; \
-        va_start(arguments, format); \
+#define FORMAT_FROM(error, start, format)                                                           \
+    do {                                                                                            \
+        va_list arguments;                                                                          \
+        va_start(arguments, format);                                                                \
         vsnprintf((error)->message + (start), sizeof(error)->message - (start), format, arguments); \
-        va_end(arguments); \
+        va_end(arguments);                                                                          \
     } while (0)
 
 void error_set(Error *error, ErrorKind kind, const char *format, ...) {

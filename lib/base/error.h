@@ -21,16 +21,16 @@ void error_append(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
 // Each of these returns from the calling function. Zero serves as both false and NULL.
 #define RETURN_FAILURE_AFTER(statement) \
-    do { \
-        statement; \
-        return 0; \
+    do {                                \
+        statement;                      \
+        return 0;                       \
     } while (0)
 #define FAIL(error, ...) RETURN_FAILURE_AFTER(error_set(error, ERROR_FAILED, __VA_ARGS__))
 #define FAIL_USAGE(error, ...) RETURN_FAILURE_AFTER(error_set(error, ERROR_USAGE, __VA_ARGS__))
 #define FAIL_SYSTEM(error, ...) RETURN_FAILURE_AFTER(error_set_system(error, __VA_ARGS__))
 #define FAIL_WITHIN(error, ...) RETURN_FAILURE_AFTER(error_prefix(error, __VA_ARGS__))
-#define TRY(result) \
-    do { \
+#define TRY(result)    \
+    do {               \
         if (!(result)) \
-            return 0; \
+            return 0;  \
     } while (0)

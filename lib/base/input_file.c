@@ -117,17 +117,19 @@ bool input_read(const InputFile *file, uint64_t offset, void *bytes, size_t size
     return input_gather(file, offset, size, 1, bytes, size, error);
 }
 
-char *input_read_all(Arena *arena, const char *path, size_t limit, size_t *size, Error *error) {
+char *input_read_text(Arena *arena, const char *path, size_t limit, Error *error) {
     FILE *stream = fopen(path, "rbe");
     if (!stream)
         FAIL_SYSTEM(error, "%s: cannot open", path);
     TRY(arena_defer(arena, close_stream, stream, error));
     char *bytes = ARENA_NEW(arena, char, limit + 1, error); // pages that stay untouched cost nothing
     TRY(bytes);
-    *size = fread(bytes, 1, limit + 1, stream);
+    const size_t size = fread(bytes, 1, limit + 1, stream);
     if (ferror(stream))
         FAIL_SYSTEM(error, "%s: cannot read", path);
-    if (*size > limit)
+    if (size > limit)
         FAIL(error, "%s: is larger than the limit of %s", path, text_from_size(limit).text);
-    return bytes;
+    if (strlen(bytes) != size)
+        FAIL(error, "%s: is not plain text (it may be UTF-16); save it as UTF-8", path);
+    return bytes + (text_starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0);
 }

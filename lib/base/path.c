@@ -75,19 +75,19 @@ bool path_rename(const char *from, const char *to, bool replace, Error *error) {
     FAIL_SYSTEM(error, "%s: cannot put the finished file in place", to);
 }
 
-FolderLock folder_lock(const char *folder) {
-    const FolderLock lock = {open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (lock.descriptor >= 0)
-        TEMP_FAILURE_RETRY(flock(lock.descriptor, LOCK_EX));
-    return lock;
+Folder folder_open(const char *path, bool exclusive) {
+    const Folder folder = {open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (folder.descriptor >= 0 && exclusive)
+        TEMP_FAILURE_RETRY(flock(folder.descriptor, LOCK_EX));
+    return folder;
 }
 
-void folder_sync(FolderLock lock) {
-    if (lock.descriptor >= 0)
-        fsync(lock.descriptor);
+void folder_sync(Folder folder) {
+    if (folder.descriptor >= 0)
+        fsync(folder.descriptor);
 }
 
-void folder_unlock(FolderLock lock) {
-    if (lock.descriptor >= 0)
-        close(lock.descriptor);
+void folder_close(Folder folder) {
+    if (folder.descriptor >= 0)
+        close(folder.descriptor);
 }

@@ -32,11 +32,11 @@ bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *erro
 bool path_remove(const char *path, Error *error);
 bool path_rename(const char *from, const char *to, bool replace, Error *error);
 
-// Keeps other runs from changing names in a folder, where the file system has locks.
 typedef struct {
     int descriptor;
-} FolderLock;
-FolderLock folder_lock(const char *folder);
+} Folder;
+// `exclusive` waits for other runs that ask for the same, where the file system has locks.
+Folder folder_open(const char *path, bool exclusive);
 // Makes the changes of names so far survive a power cut.
-void folder_sync(FolderLock lock);
-void folder_unlock(FolderLock lock);
+void folder_sync(Folder folder);
+void folder_close(Folder folder);

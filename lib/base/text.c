@@ -49,3 +49,26 @@ SizeText text_from_size(uint64_t bytes) {
     snprintf(size.text, sizeof size.text, "%.3g %s", value, units[unit]);
     return size;
 }
+
+bool text_to_size(const char *text, uint64_t *bytes) {
+    // Read as a fraction of integers, since 4.1 * 1e9 in floating point falls a byte short.
+    __uint128_t digits = 0, divisor = 1, unit = 1;
+    bool in_fraction = false;
+    for (text += strspn(text, " "); isdigit((unsigned char)*text) || (*text == '.' && !in_fraction); text++) {
+        TRY(digits <= INT64_MAX && divisor <= INT64_MAX);
+        divisor *= in_fraction ? 10 : 1;
+        in_fraction |= *text == '.';
+        digits = *text == '.' ? digits : digits * 10 + (unsigned)(*text - '0');
+    }
+    text += strspn(text, " ");
+    static const char prefixes[] = "KMGT";
+    const char *prefix = *text ? strchr(prefixes, toupper((unsigned char)*text)) : NULL;
+    const bool binary = prefix && toupper((unsigned char)text[1]) == 'I',
+               in_bytes = toupper((unsigned char)*text) == 'B';
+    for (const char *step = prefixes; prefix && step <= prefix; step++)
+        unit *= binary ? 1024 : 1000;
+    text += (prefix != NULL) + binary;
+    text += toupper((unsigned char)*text) == 'B';
+    *bytes = (uint64_t)(digits * unit / divisor);
+    return (prefix || in_bytes) && !text[strspn(text, " ")] && *bytes && digits * unit / divisor <= INT64_MAX;
+}

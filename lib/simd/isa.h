@@ -16,7 +16,7 @@ typedef enum { FOR_EACH_ISA(ISA_ENUMERATOR, _) ISA_COUNT } Isa;
 // Defines `name[ISA_COUNT]`, pointing at each build of the table that a kernel file defines as SIMD_NAME(name).
 #define ISA_DECLARATOR(isa, name) name##_##isa,
 #define ISA_ADDRESS(isa, name) &name##_##isa,
-#define DISPATCH_TABLE(Type, name) \
+#define DISPATCH_TABLE(Type, name)                                        \
     extern const Type FOR_EACH_ISA(ISA_DECLARATOR, name) name##_portable; \
     static const Type *const name[] = {FOR_EACH_ISA(ISA_ADDRESS, name)}
 

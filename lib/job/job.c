@@ -1,0 +1,68 @@
+// Composes the steps of a job.
+#include "job/job.h"
+
+#include "model/edits.h"
+#include "model/layers.h"
+
+#include <stdlib.h>
+
+static bool open_source(Arena *arena, Job *job, Error *error) {
+    const JobOptions *options = job->options;
+    Model *source = &job->source;
+    TRY(model_open(arena, options->input, source, error));
+    if (options->pruned_layers.count)
+        TRY(model_prune_layers(arena, source, options->pruned_layers.items, options->pruned_layers.count, error));
+    if (options->preset && !options->splitting.like_input && source->tensors.count)
+        qsort(source->tensors.items, source->tensors.count, sizeof(ModelTensor), compare_by_layer);
+    return true;
+}
+
+static bool plan_output(Arena *arena, Job *job, const Importance *importance, size_t index, Error *error) {
+    const JobOptions *options = job->options;
+    JobOutput *output = &job->outputs[index];
+    Model *model = &output->model;
+    TRY(model_copy(arena, &job->source, model, error));
+    output->preset = options->preset;
+    if (output->preset) {
+        TRY(output->decisions = ARENA_NEW(arena, Decision, model->tensors.count, error));
+        TRY(recipe_apply(arena, model, output->preset, &options->recipe, importance, output->decisions, &job->notes,
+                         error));
+    }
+    for (size_t i = 0; i < options->overrides.count; i++)
+        TRY(metadata_apply_override(arena, &model->metadata, options->overrides.items[i], error));
+    return plan_make(arena, model, options->output, options->splitting, &job->plans[index], &job->notes, error);
+}
+
+static bool check_destination(Arena *arena, Job *job, Error *error) {
+    const JobOptions *options = job->options;
+    const Splitting *splitting = &options->splitting;
+    const bool may_split = job->plans[0].is_set || splitting->max_bytes || splitting->max_tensors;
+    if (options->destination.part_count && !may_split)
+        FAIL_USAGE(error, "--part shares out shards, so it needs --split-max-size or --split-max-tensors");
+    if (options->destination.resume && !may_split)
+        TRY(notes_add(&job->notes, NOTE_WARNING, error, "--resume has no effect: only shards can be resumed"));
+    if (plans_check_destination(arena, job->plans, job->output_count, &options->destination, error))
+        return true;
+    return options->dry_run && notes_add(&job->notes, NOTE_WARNING, error, "a real run would stop: %s", error->message);
+}
+
+bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error) {
+    *job = (Job){.options = options, .output_count = 1, .notes.arena = arena};
+    TRY(job->outputs = ARENA_NEW(arena, JobOutput, job->output_count, error));
+    TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
+    TRY(open_source(arena, job, error));
+    Importance importance = {0};
+    if (options->preset)
+        TRY(importance_find(arena, &job->source, &options->importance, isa, &importance, &job->notes, error));
+    for (size_t i = 0; i < job->output_count; i++)
+        TRY(plan_output(arena, job, &importance, i, error));
+    TRY(check_destination(arena, job, error));
+    for (size_t i = 0; options->strict && i < job->notes.count; i++)
+        if (job->notes.items[i].level == NOTE_WARNING)
+            FAIL(error, "%s (an error under --strict)", job->notes.items[i].text);
+    return true;
+}
+
+bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error) {
+    return plans_write(arena, job->plans, job->output_count, &job->options->destination, execution, error);
+}

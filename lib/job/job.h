@@ -1,0 +1,40 @@
+// One run from options to files: open, transform, plan, write. Every tool that writes a model goes through it.
+#pragma once
+
+#include "recipe/recipe.h"
+#include "write/write.h"
+
+typedef struct {
+    const char *input, *output;
+    const Preset *preset; // NULL copies the tensors as they are, unchecked and in their order
+    RecipeOptions recipe;
+    ImportanceOptions importance;
+    struct {
+        uint64_t *items;
+        size_t count;
+    } pruned_layers;
+    StringList overrides; // KEY=TYPE:VALUE
+    Splitting splitting;
+    Destination destination;
+    bool strict;  // warnings are errors
+    bool dry_run; // nothing will be written, so what stands in the way of that is only a warning
+} JobOptions;
+
+typedef struct {
+    const Preset *preset;
+    Model model;
+    Decision *decisions; // by tensor; NULL without a preset
+} JobOutput;
+
+typedef struct {
+    const JobOptions *options;
+    Model source;
+    size_t output_count;
+    JobOutput *outputs;
+    Plan *plans;
+    Notes notes;
+} Job;
+
+// Checks all that can be checked without reading weights.
+bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error);
+bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error);

@@ -1,0 +1,130 @@
+// Runs a format's stages over rows of floats: turns them into lanes, and back.
+#include "base/numbers.h"
+#include "quants/kernels.h"
+#include "quants/stages.h"
+
+#include <math.h>
+
+#define STAGES_ENTRY(TYPE) [TYPE_##TYPE] = &SIMD_NAME(stages_##TYPE),
+static const Stages *const all_stages[TYPE_COUNT] = {FOR_EACH_BLOCK_TYPE(STAGES_ENTRY)};
+
+// Far above anything that a half-precision scale can hold, and low enough that no sum in a search overflows.
+#define MAX_BLOCK_ENERGY 1e26F
+
+static bool can_decode(TensorType type) { return all_stages[type] != NULL; }
+static bool can_encode(TensorType type) { return all_stages[type] && all_stages[type]->fit; }
+static bool has_plain_rounding(TensorType type) { return all_stages[type] && all_stages[type]->round; }
+
+// Fills x[column] from each lane's row, and returns the sum of squares.
+INLINE vfloat load_columns(const float *from, Rows rows, int columns, vfloat *x) {
+    vfloat energy[4] = {0};
+    for (int start = 0; start < columns; start += LANES) {
+        vfloat square[LANES];
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            square[lane] = v_load(from + row_offset(rows, lane) + start);
+        v_transpose(square);
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            x[start + i] = square[i];
+            energy[i % 4] = v_fma(square[i], square[i], energy[i % 4]);
+        }
+    }
+    return (energy[0] + energy[1]) + (energy[2] + energy[3]);
+}
+
+INLINE void store_columns(const vfloat *x, int columns, float *to) {
+    for (int start = 0; start < columns; start += LANES) {
+        vfloat square[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            square[i] = x[start + i];
+        v_transpose(square);
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            v_store(to + lane * columns + start, square[lane]);
+    }
+}
+
+// A least-squares fit comes out smaller than the weights, by its relative error. That adds up over a row, where
+// rounding noise does not, so the coarse formats give some of it back.
+static void unshrink(const Stages *stages, float share, const vfloat *x, const float *cost, Block *block) {
+    vfloat fitted[MAX_BLOCK_WEIGHTS], energy = v_set(0), overlap = v_set(0);
+    stages->values(block, fitted);
+    for (int i = 0; i < stages->format->weights; i++) {
+        const vfloat weighted = cost[i] * x[i];
+        energy = v_fma(weighted, x[i], energy);
+        overlap = v_fma(weighted, fitted[i], overlap);
+    }
+    const vfloat gain = 1 + share * v_clamp(v_ratio(energy - overlap, overlap), -0.5F, 0.5F);
+    block->scale = half_bits(half_value(block->scale) * gain);
+    block->offset = half_bits(half_value(block->offset) * gain);
+}
+
+// Returns the lanes that cannot be encoded.
+INLINE unsigned encode_block(const Panel *panel, const float *from, Rows rows, const float *cost, Block *block) {
+    const Stages *stages = all_stages[panel->type];
+    const Tuning *tuning = stages->tuning;
+    const int count = stages->format->weights;
+    vfloat x[MAX_BLOCK_WEIGHTS];
+    const vfloat energy = load_columns(from, rows, count, x);
+    const unsigned out_of_range = v_lanes_beyond(energy, MAX_BLOCK_ENERGY);
+    if (out_of_range)
+        return out_of_range;
+    block->scale = block->offset = vi_set(0);
+    if (stages->round && !panel->weighted) {
+        stages->round(x, block);
+    } else {
+        stages->fit(x, cost, tuning, tuning->limits[panel->effort], block);
+        stages->assign(x, cost, 0, count, block);
+        if (tuning->unshrink > 0)
+            unshrink(stages, tuning->unshrink, x, cost, block);
+    }
+    return v_lanes_beyond(half_value(block->scale), INFINITY) | v_lanes_beyond(half_value(block->offset), INFINITY);
+}
+
+static const float *encode(const Panel *panel) {
+    const TypeTraits *traits = type_traits(panel->type);
+    Block block;
+    for (size_t row = 0; row < panel->rows; row += LANES) {
+        const size_t last = min_u64(LANES, panel->rows - row) - 1;
+        uint8_t *to = panel->encoded + row * panel->byte_stride;
+        for (size_t column = 0; column < panel->columns; column += traits->block_weights, to += traits->block_bytes) {
+            const float *from = panel->values + row * panel->value_stride + column;
+            const unsigned bad_lanes =
+                encode_block(panel, from, (Rows){panel->value_stride, last}, panel->cost + column, &block);
+            if (bad_lanes)
+                return from + (size_t)__builtin_ctz(bad_lanes) * panel->value_stride;
+            all_stages[panel->type]->pack(&block, to, (Rows){panel->byte_stride, last});
+        }
+    }
+    return NULL;
+}
+
+static void decode_lanes(const Stages *stages, const uint8_t *from, float *to) {
+    Block block;
+    vfloat x[MAX_BLOCK_WEIGHTS];
+    stages->unpack(from, &block);
+    stages->values(&block, x);
+    store_columns(x, stages->format->weights, to);
+}
+
+// Consecutive blocks share the lanes. The last few go through padded copies, since unpacking reads ahead.
+static void decode(TensorType type, const uint8_t *encoded, float *values, size_t blocks) {
+    const size_t bytes = type_traits(type)->block_bytes, weights = type_traits(type)->block_weights;
+    for (size_t first = 0; first < blocks; first += LANES) {
+        if ((blocks - first) * bytes >= LANES * bytes + sizeof(vfloat)) {
+            decode_lanes(all_stages[type], encoded + first * bytes, values + first * weights);
+            continue;
+        }
+        const size_t count = min_u64(LANES, blocks - first);
+        uint8_t padded[sizeof(vint) * (MAX_BLOCK_WORDS + 1)];
+        float decoded[LANES * MAX_BLOCK_WEIGHTS];
+        memcpy(padded, encoded + first * bytes, count * bytes);
+        memset(padded + count * bytes, 0, (LANES - count) * bytes + sizeof(vfloat));
+        decode_lanes(all_stages[type], padded, decoded);
+        memcpy(values + first * weights, decoded, count * weights * sizeof(float));
+    }
+}
+
+const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode, decode};

@@ -1,0 +1,90 @@
+// Describes where a block's fields lie. One description both packs and unpacks.
+#pragma once
+
+#include "quants/block.h"
+
+enum { MAX_BLOCK_WORDS = 80 }; // whole vectors' worth
+
+typedef struct {
+    bool packing;
+    vint *words; // each lane's block, as 32-bit words
+} Bits;
+
+// Bits `from` to `from + width - 1` of the value lie at `bit` in the block. A value's lowest part must come first.
+INLINE void field_part(Bits bits, int bit, int width, vint *value, int from) {
+    vint *word = &bits.words[bit / 32];
+    const int shift = bit % 32;
+    const int32_t mask = (1 << width) - 1;
+    if (bits.packing) {
+        const vint part = vi_shift_down(*value, from) & mask;
+        word[0] |= vi_shift_up(part, shift);
+        if (shift + width > 32)
+            word[1] |= vi_shift_down(part, 32 - shift);
+        return;
+    }
+    vint part = vi_shift_down(word[0], shift);
+    if (shift + width > 32)
+        part |= vi_shift_up(word[1], 32 - shift);
+    *value = from ? *value | vi_shift_up(part & mask, from) : part & mask;
+}
+
+INLINE void field(Bits bits, int bit, int width, vint *value) { field_part(bits, bit, width, value, 0); }
+INLINE void half_field(Bits bits, int byte, vint *value) { field(bits, 8 * byte, 16, value); }
+
+// A code that is stored as `lowest + code`, in two's complement.
+INLINE void signed_byte_field(Bits bits, int byte, vint *code, int lowest) {
+    vint stored = bits.packing ? *code + lowest : vi_set(0);
+    field(bits, 8 * byte, 8, &stored);
+    if (!bits.packing)
+        *code = (stored ^ 0x80) - (0x80 + lowest);
+}
+
+// The place of item `index` in an array that starts at `byte` and is dealt out over runs of `run` bytes: the first
+// `run` items take each byte's lowest `width` bits, the next take the bits above, and so on into the next run.
+INLINE int dealt_bit(int byte, int run, int width, int index) {
+    const int per_run = run * 8 / width, within = index % per_run;
+    return 8 * (byte + index / per_run * run + within % run) + within / run * width;
+}
+
+INLINE void dealt_part(Bits bits, int byte, int run, int width, vint *values, int index, int from) {
+    field_part(bits, dealt_bit(byte, run, width, index), width, &values[index], from);
+}
+
+// Where the rows of the lanes lie. Lanes past the last row repeat it.
+typedef struct {
+    size_t stride, last;
+} Rows;
+
+INLINE size_t row_offset(Rows rows, int lane) {
+    return ((size_t)lane < rows.last ? (size_t)lane : rows.last) * rows.stride;
+}
+
+INLINE void store_words(const vint *words, int block_bytes, uint8_t *to, Rows rows) {
+    UNROLL
+    for (int start = 0; start < block_bytes; start += 4 * LANES) {
+        vfloat square[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            square[i] = (vfloat)words[start / 4 + i];
+        v_transpose(square);
+        const size_t size = (size_t)(block_bytes - start < 4 * LANES ? block_bytes - start : 4 * LANES);
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            memcpy(to + row_offset(rows, lane) + start, &square[lane], size);
+    }
+}
+
+// Reads LANES consecutive blocks, and up to one vector past them.
+INLINE void load_words(vint *words, int block_bytes, const uint8_t *from) {
+    UNROLL
+    for (int start = 0; start < block_bytes; start += 4 * LANES) {
+        vfloat square[LANES];
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            square[lane] = v_load(from + lane * block_bytes + start);
+        v_transpose(square);
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            words[start / 4 + i] = (vint)square[i];
+    }
+}

@@ -1,0 +1,39 @@
+// From codes to levels, and from a weight in units of its scale to the nearest level.
+#pragma once
+
+#include "quants/block.h"
+
+// The last entry repeats, so that the table can also be read from its second.
+static const float non_linear_levels[17] = {-127, -104, -83, -65, -49, -35, -22, -10, 1,
+                                            13,   25,   38,  53,  69,  89,  113, 113};
+
+INLINE vfloat level_of(const Format *format, vint code) {
+    if (format->levels == LEVELS_NON_LINEAR)
+        return v_lookup(non_linear_levels, code);
+    return v_from_int(code + (int)format->lowest);
+}
+
+// Adding this to a small float leaves the nearest integer in the low bits.
+#define ROUNDING_BIAS 0x1.8p23F
+
+// A curve fitted to the non-linear table, which gives a position's code less 8 as slope * position.
+INLINE vfloat non_linear_slope(vfloat position) {
+    return v_fma(v_fma(position, v_set(-1.5128839e-06F), v_set(-1.6482651e-05F)), position, v_set(0.08177044F));
+}
+
+INLINE vint nearest_code(const Format *format, vfloat position) {
+    const vfloat clamped = v_clamp(position, format->lowest, format->highest);
+    if (format->levels == LEVELS_UNIFORM)
+        return v_to_int(v_round(clamped)) - (int)format->lowest;
+    const vint below = v_to_int(v_fma(non_linear_slope(clamped), clamped, v_set(8)));
+    const vfloat middle = 0.5F * (v_lookup(non_linear_levels, below) + v_lookup(non_linear_levels + 1, below));
+    return vi_select(v_less(middle, clamped), below + 1, below);
+}
+
+// The level for a trial of the search. Very close to a boundary it may be the second nearest.
+INLINE vfloat trial_level(const Format *format, vfloat weight, vfloat inverse_scale) {
+    if (format->levels == LEVELS_UNIFORM)
+        return v_round(v_clamp(weight * inverse_scale, format->lowest, format->highest));
+    const vfloat position = v_clamp(v_fma(weight, inverse_scale, v_set(-1.2F)), format->lowest, format->highest);
+    return v_lookup(non_linear_levels, (vint)v_fma(non_linear_slope(position), position, v_set(ROUNDING_BIAS + 8)));
+}

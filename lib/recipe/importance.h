@@ -1,0 +1,26 @@
+// Finds the importance of each column of a model's tensors.
+#pragma once
+
+#include "base/notes.h"
+#include "model/model.h"
+#include "recipe/imatrix.h"
+
+typedef struct {
+    const char *imatrix_path;
+    StringList include, exclude; // substrings of entry names
+} ImportanceOptions;
+
+typedef struct {
+    const Tensor *measured; // from the imatrix, one row for each expert
+    const Tensor *estimate; // from the norm that feeds the tensor, if it has no entry
+} TensorImportance;
+
+typedef struct {
+    Imatrix imatrix;
+    size_t entries_used;       // 0 without an imatrix
+    TensorImportance *tensors; // in the model's order
+} Importance;
+
+// Checks the entries that the model uses, and notes those that are missing or empty.
+bool importance_find(Arena *arena, const Model *model, const ImportanceOptions *options, Isa isa,
+                     Importance *importance, Notes *notes, Error *error);

@@ -1,0 +1,42 @@
+// The named mixes of tensor types.
+#pragma once
+
+#include "quants/types.h"
+
+#include <stddef.h>
+
+// The values of general.file_type.
+typedef enum {
+    MIX_F32 = 0,
+    MIX_F16 = 1,
+    MIX_Q4_0 = 2,
+    MIX_Q4_1 = 3,
+    MIX_Q8_0 = 7,
+    MIX_Q5_0 = 8,
+    MIX_Q5_1 = 9,
+    MIX_Q2_K = 10,
+    MIX_Q3_K_S = 11,
+    MIX_Q3_K_M = 12,
+    MIX_Q3_K_L = 13,
+    MIX_Q4_K_S = 14,
+    MIX_Q4_K_M = 15,
+    MIX_Q5_K_S = 16,
+    MIX_Q5_K_M = 17,
+    MIX_Q6_K = 18,
+    MIX_Q2_K_S = 21,
+    MIX_IQ4_NL = 25,
+    MIX_IQ4_XS = 30,
+    MIX_BF16 = 32,
+    MIX_COPY = 63, // never written: the input's file type stays
+} Mix;
+
+typedef struct {
+    const char *name;
+    Mix mix;
+    TensorType base; // for the tensors that no rule of the mix covers
+} Preset;
+
+const Preset *preset_list(size_t *count);
+// By name in any letter case, or by file type number. NULL if there is none.
+const Preset *preset_find(const char *name);
+const Preset *preset_of_file_type(uint64_t file_type);

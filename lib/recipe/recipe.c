@@ -1,0 +1,84 @@
+// Turns chosen types into graphs and metadata.
+#include "recipe/recipe.h"
+
+#include "base/numbers.h"
+#include "recipe/choose.h"
+#include "recipe/mixes.h"
+#include "tensor/ops.h"
+
+static const Tensor *convert(Arena *arena, const ModelTensor *tensor, TensorType type, const RecipeOptions *options,
+                             const Importance *importance, size_t index, Decision *decision, Error *error) {
+    if (type == tensor->data->type)
+        return tensor_checked(arena, tensor->data, error);
+    if (type_is_quantized(tensor->data->type) && !options->allow_requantize)
+        FAIL(error,
+             "it is already %s, and converting it again adds error; start from the original model, or use "
+             "--allow-requantize",
+             type_name(tensor->data->type));
+    Encoding encoding = {type, options->effort, .measured = options->measure ? &decision->error : NULL};
+    const TensorImportance *found = &importance->tensors[index];
+    decision->uses_imatrix = found->measured && type_is_quantized(type);
+    if (decision->uses_imatrix)
+        encoding.importance = found->measured;
+    else if (type_is_quantized(type) && (importance->entries_used || !type_has_plain_rounding(type)))
+        encoding.importance = found->estimate;
+    return tensor_encode(arena, tensor->data, encoding, error);
+}
+
+// Keys are removed first so that they end up last, where llama-quantize puts them.
+static bool append_u32(Arena *arena, Metadata *metadata, const char *key, uint64_t number, Error *error) {
+    metadata_remove(metadata, key);
+    return metadata_set_number(arena, metadata, key, VALUE_U32, min_u64(number, UINT32_MAX), error);
+}
+
+// Only the files' own names are recorded, so that the output does not depend on where they were kept.
+static bool record_imatrix(Arena *arena, Metadata *metadata, const Importance *importance, bool used, Error *error) {
+    const char *const keys[] = {"quantize.imatrix.file", "quantize.imatrix.dataset", "quantize.imatrix.entries_count",
+                                "quantize.imatrix.chunks_count"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        metadata_remove(metadata, keys[i]);
+    if (!used)
+        return true;
+    const Imatrix *imatrix = &importance->imatrix;
+    const char *dataset = path_base_name(imatrix->dataset), *backslash = strrchr(dataset, '\\');
+    return metadata_set_string(arena, metadata, keys[0], path_base_name(imatrix->path), error) &&
+           (!*dataset || metadata_set_string(arena, metadata, keys[1], backslash ? backslash + 1 : dataset, error)) &&
+           append_u32(arena, metadata, keys[2], importance->entries_used, error) &&
+           (!imatrix->chunk_count || append_u32(arena, metadata, keys[3], imatrix->chunk_count, error));
+}
+
+bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options,
+                  const Importance *importance, Decision *decisions, Notes *notes, Error *error) {
+    TRY(choose_types(arena, model, preset, options, importance->entries_used, decisions, notes, error));
+    const bool language_model = is_language_model(model);
+    Tally fallbacks = {0};
+    bool converted = false, used_imatrix = false;
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        ModelTensor *tensor = &model->tensors.items[i];
+        Decision *decision = &decisions[i];
+        TensorType type = type_for_rows(decision->wanted_type, tensor_columns(tensor->data));
+        if (type != decision->wanted_type)
+            tally_add(&fallbacks, tensor->name);
+        // Nothing is known of such a model's range, and F16 would save no space.
+        if (type != decision->wanted_type && type == TYPE_F16 && decision->source_type == TYPE_BF16 && !language_model)
+            type = TYPE_BF16;
+        const Tensor *result = convert(arena, tensor, type, options, importance, i, decision, error);
+        if (!result)
+            return model_blame_tensor(tensor, error);
+        tensor->data = result;
+        converted |= type != decision->source_type;
+        used_imatrix |= decision->uses_imatrix;
+    }
+    TRY(notes_add_tally(notes, NOTE_WARNING, fallbacks,
+                        "rows do not fit the chosen type's blocks, so a larger type is used for", error));
+    if (importance->imatrix.path && !used_imatrix)
+        TRY(notes_add(notes, NOTE_WARNING, error,
+                      "--imatrix has no effect: it covers no tensor that is quantized to %s", preset->name));
+
+    Metadata *metadata = &model->metadata;
+    if (converted || preset->mix != MIX_COPY)
+        TRY(append_u32(arena, metadata, "general.quantization_version", 2, error));
+    if (preset->mix != MIX_COPY)
+        TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix, error));
+    return !converted || record_imatrix(arena, metadata, importance, used_imatrix, error);
+}

@@ -1,0 +1,34 @@
+// Gives each tensor of a model its type.
+#pragma once
+
+#include "recipe/importance.h"
+#include "recipe/presets.h"
+#include "recipe/user_rules.h"
+#include "tensor/difference.h"
+
+typedef struct {
+    bool given;
+    TensorType type;
+} OptionalType;
+
+typedef struct {
+    Effort effort;
+    bool pure;             // the preset's base type for every tensor that it converts
+    bool leave_output;     // output.weight keeps its type
+    bool allow_requantize; // quantized tensors may change type
+    bool measure;
+    OptionalType output_type, embedding_type;
+    UserRules rules; // the first that matches wins
+} RecipeOptions;
+
+typedef struct {
+    TensorType source_type;
+    TensorType wanted_type; // differs from the tensor's type after a fallback
+    const char *reason;
+    bool uses_imatrix;
+    Difference error; // filled while writing, if measured
+} Decision;
+
+// Replaces each tensor with its conversion, and updates the metadata. `decisions` has room for every tensor.
+bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options,
+                  const Importance *importance, Decision *decisions, Notes *notes, Error *error);

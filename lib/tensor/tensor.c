@@ -1,0 +1,33 @@
+// Builds and walks graphs.
+#include "tensor/tensor.h"
+
+#include "base/numbers.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+void *tensor_new(Arena *arena, size_t size, Tensor node, Error *error) {
+    Tensor *tensor = arena_allocate(arena, 1, size, error);
+    TRY(tensor);
+    *tensor = node;
+    for (int i = 0; i < MAX_OP_INPUTS && node.inputs[i]; i++)
+        tensor->min_tile_rows = max_u64(tensor->min_tile_rows, node.inputs[i]->min_tile_rows);
+    return tensor;
+}
+
+bool tensor_prepare(const Tensor *tensor, Isa isa, int threads, Error *error) { // NOLINT(misc-no-recursion)
+    for (int i = 0; i < MAX_OP_INPUTS && tensor->inputs[i]; i++)
+        TRY(tensor_prepare(tensor->inputs[i], isa, threads, error));
+    return !tensor->op->prepare || tensor->op->prepare(tensor, isa, threads, error);
+}
+
+void hash_mix(uint64_t *hash, const void *bytes, size_t size) { *hash = XXH64(bytes, size, *hash); }
+
+bool tensor_fingerprint(const Tensor *tensor, uint64_t *hash, Error *error) { // NOLINT(misc-no-recursion)
+    hash_mix(hash, tensor->op->name, strlen(tensor->op->name));
+    hash_mix(hash, &tensor->type, sizeof tensor->type);
+    hash_mix(hash, tensor->shape.sizes, tensor->shape.rank * sizeof(uint64_t));
+    for (int i = 0; i < MAX_OP_INPUTS && tensor->inputs[i]; i++)
+        TRY(tensor_fingerprint(tensor->inputs[i], hash, error));
+    return !tensor->op->fingerprint || tensor->op->fingerprint(tensor, hash, error);
+}

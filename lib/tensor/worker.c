@@ -1,0 +1,67 @@
+// Computes rectangles of tensors, on one thread or on many.
+#include "tensor/worker.h"
+
+#include "base/numbers.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+void worker_free(Worker *worker) {
+    for (size_t i = 0; i < MAX_SCRATCH_BUFFERS; i++)
+        free(worker->scratch[i].bytes);
+}
+
+void *worker_scratch(Worker *worker, size_t bytes) {
+    if (worker->scratch_in_use == MAX_SCRATCH_BUFFERS)
+        FAIL(worker->error, "the graph is too deep");
+    Scratch *scratch = &worker->scratch[worker->scratch_in_use++];
+    if (!scratch->bytes || scratch->capacity < bytes) {
+        free(scratch->bytes);
+        scratch->capacity = round_up(max_u64(bytes, 1), 64);
+        scratch->bytes = aligned_alloc(64, scratch->capacity);
+    }
+    if (!scratch->bytes)
+        FAIL(worker->error, "out of memory; fewer threads need less");
+    return scratch->bytes;
+}
+
+bool tensor_compute(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    const size_t in_use = worker->scratch_in_use;
+    const bool ok = tensor->op->compute(tensor, rect, out, worker);
+    worker->scratch_in_use = in_use;
+    return ok;
+}
+
+void *tensor_pull(const Tensor *tensor, Rect rect, Worker *worker) {
+    void *out = worker_scratch(worker, type_bytes(tensor->type, rect_weights(rect)));
+    return out && tensor_compute(tensor, rect, out, worker) ? out : NULL;
+}
+
+bool tensor_read(const Tensor *tensor, Rect rect, void *out, Isa isa, Error *error) {
+    Worker worker = {.isa = isa, .error = error};
+    const bool ok = tensor_compute(tensor, rect, out, &worker);
+    worker_free(&worker);
+    return ok;
+}
+
+bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error) {
+    _Atomic uint64_t next = 0;
+    uint64_t first_failure = UINT64_MAX;
+#pragma omp parallel num_threads((int)max_u64(min_u64((uint64_t)threads, count), 1))
+    {
+        Error own_error;
+        Worker worker = {.isa = isa, .error = &own_error};
+        for (uint64_t index = 0; (index = atomic_fetch_add(&next, 1)) < count; worker.scratch_in_use = 0) {
+            if (task(context, index, &worker))
+                continue;
+            atomic_store(&next, count);
+#pragma omp critical(task_failure)
+            if (index < first_failure) {
+                first_failure = index;
+                *error = own_error;
+            }
+        }
+        worker_free(&worker);
+    }
+    return first_failure == UINT64_MAX;
+}

@@ -1,0 +1,33 @@
+// Computes rectangles of tensors, on one thread or on many.
+#pragma once
+
+#include "tensor/tensor.h"
+
+enum { MAX_SCRATCH_BUFFERS = 64 };
+
+typedef struct {
+    void *bytes;
+    size_t capacity;
+} Scratch;
+
+// One thread's state. Its buffers are reused from tile to tile, so they stay in cache.
+struct Worker {
+    Isa isa;
+    Error *error;
+    size_t scratch_in_use;
+    Scratch scratch[MAX_SCRATCH_BUFFERS];
+};
+
+void worker_free(Worker *worker);
+// A buffer that lasts until the current op or task returns.
+void *worker_scratch(Worker *worker, size_t bytes);
+
+bool tensor_compute(const Tensor *tensor, Rect rect, void *out, Worker *worker);
+// Computes into scratch.
+void *tensor_pull(const Tensor *tensor, Rect rect, Worker *worker);
+// Computes on this thread, outside any run of tasks.
+bool tensor_read(const Tensor *tensor, Rect rect, void *out, Isa isa, Error *error);
+
+typedef bool Task(void *context, uint64_t index, Worker *worker);
+// Starts the tasks in order. After a failure no more start, and the error is that of the first task to have one.
+bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error);

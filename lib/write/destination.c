@@ -1,0 +1,171 @@
+// Decides, before any work, what happens to each file that a plan would write.
+#include "write/destination.h"
+
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// What an existing file says about itself.
+typedef struct {
+    bool unfinished, is_gguf, is_ours;
+    uint64_t size, kind, shard_index;
+    char set_id[SET_ID_LENGTH + 1];
+} Occupant;
+
+static Occupant examine(const char *path) {
+    Arena arena = {0};
+    Error ignored;
+    Header header;
+    char magic[4];
+    const InputFile *file = input_open(&arena, path, &ignored);
+    Occupant occupant = {.size = file ? file->status.size : 0};
+    if (file && header_read(&arena, file, &header, &ignored)) {
+        const ShardKeys keys = shard_keys_read(&header.metadata);
+        occupant.is_gguf = true;
+        occupant.is_ours = strlen(keys.set_id) == SET_ID_LENGTH;
+        occupant.kind = result_kind(&header.metadata);
+        occupant.shard_index = keys.count > 1 ? keys.index : 0;
+        if (occupant.is_ours)
+            memcpy(occupant.set_id, keys.set_id, SET_ID_LENGTH);
+    } else if (file) {
+        occupant.unfinished = input_read(file, 0, magic, 4, &ignored) && memcmp(magic, UNFINISHED_MAGIC, 4) == 0;
+    }
+    arena_free(&arena);
+    return occupant;
+}
+
+bool shard_is_at(const Plan *plan, size_t index, const char *path) {
+    const Occupant occupant = examine(path);
+    return plan->is_set && text_equals(occupant.set_id, plan->set_id) && occupant.shard_index == index &&
+           occupant.size == plan->shards.items[index].size;
+}
+
+typedef struct {
+    Shard *shard;
+    uint64_t work;
+} Chore;
+
+static int compare_largest_first(const void *a, const void *b) {
+    const Chore *first = a, *second = b;
+    if (first->work != second->work)
+        return first->work > second->work ? -1 : 1;
+    return first->shard < second->shard ? -1 : 1;
+}
+
+// Each shard, largest first, goes to the part with the least work so far. Every part reaches the same answer.
+static bool share_out(Arena *arena, Plan *plan, const Destination *destination, Error *error) {
+    Chore *chores = ARENA_NEW(arena, Chore, plan->shards.count, error);
+    uint64_t *loads = ARENA_NEW(arena, uint64_t, destination->part_count, error);
+    TRY(chores && loads);
+    for (size_t i = 0; i < plan->shards.count; i++) {
+        chores[i] = (Chore){&plan->shards.items[i], plan->shards.items[i].size};
+        for (size_t tensor = 0; tensor < chores[i].shard->header.tensors.count; tensor++)
+            chores[i].work += shape_weights(&chores[i].shard->header.tensors.items[tensor].shape);
+    }
+    qsort(chores, plan->shards.count, sizeof *chores, compare_largest_first);
+    for (size_t i = 0; i < plan->shards.count; i++) {
+        size_t idlest = 0;
+        for (size_t part = 1; part < destination->part_count; part++)
+            idlest = loads[part] < loads[idlest] ? part : idlest;
+        loads[idlest] += chores[i].work;
+        if (idlest + 1 != destination->part)
+            chores[i].shard->action = SHARD_OTHER_PART;
+    }
+    return true;
+}
+
+static bool check_not_input(const char *path, PathStatus status, const Model *model, const Destination *destination,
+                            Error *error) {
+    const char *input = NULL;
+    for (size_t i = 0; i < model->files.count && !destination->replaces_input; i++)
+        if (same_file(status, model->files.items[i]->status))
+            input = model->files.items[i]->path;
+    for (size_t i = 0; i < destination->other_inputs.count; i++)
+        if (same_file(status, path_status(destination->other_inputs.items[i])))
+            input = destination->other_inputs.items[i];
+    if (input)
+        FAIL(error, "%s: is the same file as the input %s; choose another output", path, input);
+    return true;
+}
+
+// Our shards carry their kind in the set id. Other tools' later shards are judged by their first.
+static bool is_same_kind(const Plan *plan, const Occupant *occupant, const Occupant *first) {
+    if (plan->is_set && occupant->is_ours)
+        return memcmp(occupant->set_id, plan->set_id, SET_KIND_LENGTH) == 0;
+    if (!plan->is_set && occupant->is_ours)
+        return false;
+    const Occupant *witness = plan->is_set && occupant->shard_index ? first : occupant;
+    return witness->is_gguf && witness->kind == result_kind(&plan->model->metadata);
+}
+
+static bool choose_action(Plan *plan, size_t index, const Occupant *first, const Destination *destination,
+                          Error *error) {
+    Shard *shard = &plan->shards.items[index];
+    const bool own = shard->action != SHARD_OTHER_PART;
+    const PathStatus status = path_status(shard->path);
+    if (own && destination->resume && plan->is_set && shard_is_at(plan, index, shard->staging_path))
+        shard->action = SHARD_STAGED;
+    if (status.kind == PATH_MISSING)
+        return true;
+    if (status.kind != PATH_FILE)
+        FAIL(error, "%s: is a %s; the output must be a file", shard->path,
+             status.kind == PATH_FOLDER ? "folder" : "pipe or device");
+    TRY(check_not_input(shard->path, status, plan->model, destination, error));
+    if ((!own || destination->resume) && shard_is_at(plan, index, shard->path)) {
+        shard->action = shard->action == SHARD_CREATE ? SHARD_KEEP : shard->action;
+        return true;
+    }
+    const Occupant occupant = examine(shard->path);
+    const bool empty = !status.size || occupant.unfinished;
+    if (!empty && destination->no_clobber)
+        FAIL(error, "%s: already exists, and --no-clobber was given", shard->path);
+    if (!empty && !destination->force && !is_same_kind(plan, &occupant, first))
+        FAIL(error, "%s: already exists and is %s; choose another name, or replace it with --force", shard->path,
+             occupant.is_gguf ? "another model or type" : "not a readable GGUF");
+    if (shard->action == SHARD_CREATE)
+        shard->action = empty && !plan->is_set ? SHARD_FILL : SHARD_REPLACE;
+    return true;
+}
+
+static bool choose_actions(Arena *arena, Plan *plan, const Destination *destination, Error *error) {
+    Shard *shards = plan->shards.items;
+    if (!*path_base_name(shards[0].path))
+        FAIL_USAGE(error, "the output '%s' needs a file name", shards[0].path);
+    if (destination->part_count)
+        TRY(share_out(arena, plan, destination, error));
+    const Occupant first = plan->is_set ? examine(shards[0].path) : (Occupant){0};
+    for (size_t i = 0; i < plan->shards.count; i++)
+        TRY(choose_action(plan, i, &first, destination, error));
+    if (!plan->is_set && shards[0].action != SHARD_FILL)
+        TRY(shards[0].path = path_follow_link(arena, shards[0].path, error));
+    return true;
+}
+
+static uint64_t bytes_to_write(const Plan *plan) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < plan->shards.count; i++)
+        bytes += shard_needs_writing(&plan->shards.items[i]) ? plan->shards.items[i].size : 0;
+    return bytes;
+}
+
+bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Error *error) {
+    PathStatus *folders = ARENA_NEW(arena, PathStatus, count, error);
+    TRY(folders);
+    for (size_t i = 0; i < count; i++) {
+        TRY(choose_actions(arena, &plans[i], destination, error));
+        const Shard *first = &plans[i].shards.items[0];
+        if (first->action == SHARD_FILL) // its folder may be one that only the caller can use
+            continue;
+        const char *folder = path_folder(arena, first->path, error);
+        uint64_t free_bytes = 0, needed = 0;
+        TRY(folder && folder_check_writable(folder, &free_bytes, error));
+        folders[i] = path_status(folder);
+        for (size_t other = 0; other <= i; other++)
+            needed += folders[other].device == folders[i].device ? bytes_to_write(&plans[other]) : 0;
+        if (needed > free_bytes)
+            FAIL(error, "%s: not enough disk space: the output needs %s and %s is free", first->path,
+                 text_from_size(needed).text, text_from_size(free_bytes).text);
+    }
+    return true;
+}

@@ -1,0 +1,22 @@
+// Decides, before any work, what happens to each file that a plan would write.
+#pragma once
+
+#include "base/text.h"
+#include "write/plan.h"
+
+#define MAX_PARTS 4096
+
+typedef struct {
+    bool force;          // replace any file but an input
+    bool no_clobber;     // replace nothing
+    bool replaces_input; // the output is meant to take an input's place
+    bool resume;
+    uint64_t part, part_count; // from 1; a count of 0 for the whole job
+    StringList other_inputs;   // files read besides the model's own
+} Destination;
+
+// Sets each shard's action, and checks the folders and their free space.
+bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Error *error);
+
+// Whether the file is this shard of this set, whole.
+bool shard_is_at(const Plan *plan, size_t index, const char *path);

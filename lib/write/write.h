@@ -1,0 +1,9 @@
+// Carries out plans.
+#pragma once
+
+#include "write/destination.h"
+#include "write/stream.h"
+
+// Writes up to MAX_OUTPUTS plans of one model in a single pass. Their destination must have been checked.
+bool plans_write(Arena *arena, const Plan *plans, size_t count, const Destination *destination,
+                 const Execution *execution, Error *error);
