@@ -1,0 +1,90 @@
+// The options that the tools that write models share.
+#include "common/job_tool.h"
+
+#include <strings.h>
+
+static bool parse_part(Arena *arena, const char *value, void *target, Error *error) {
+    Destination *destination = target;
+    StringList numbers = {0};
+    TRY(text_split(arena, value, "/", &numbers, error));
+    if (numbers.count != 2 || !text_to_count(numbers.items[0], &destination->part) ||
+        !text_to_count(numbers.items[1], &destination->part_count) || !destination->part ||
+        destination->part > destination->part_count || destination->part_count > MAX_PARTS)
+        FAIL_USAGE(error, "'%s' is not K/N with K from 1 to N, and N at most %d", value, MAX_PARTS);
+    return true;
+}
+
+static bool parse_effort(Arena *arena, const char *value, void *target, Error *error) {
+    static const char *const names[EFFORT_COUNT] = {"fast", "normal", "thorough"};
+    for (Effort *effort = target, candidate = 0; candidate < EFFORT_COUNT; candidate++) {
+        *effort = candidate;
+        if (strcasecmp(value, names[candidate]) == 0)
+            return true;
+    }
+    FAIL_USAGE(error, "'%s' is not fast, normal or thorough", value);
+}
+
+static bool parse_type(Arena *arena, const char *value, void *target, Error *error) {
+    OptionalType *type = target;
+    type->given = true;
+    return parse_target_type(value, &type->type, error);
+}
+
+static bool parse_rule(Arena *arena, const char *value, void *target, Error *error) {
+    return user_rules_add(arena, target, value, error);
+}
+
+static bool parse_rule_file(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    TRY_APPEND(arena, &job->destination.other_inputs, error, value);
+    return user_rules_add_file(arena, &job->recipe.rules, value, error);
+}
+
+static bool parse_imatrix(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    TRY_APPEND(arena, &job->destination.other_inputs, error, value);
+    return parse_text(arena, value, &job->importance.imatrix_path, error);
+}
+
+OptionTable output_options(JobOptions *job) {
+    return (OptionTable){{
+        {"--dry-run", NULL, parse_flag, &job->dry_run, "show the plan and its exact size; write nothing"},
+        {"--force", NULL, parse_flag, &job->destination.force, "replace an existing file of any kind"},
+        {"--no-clobber", NULL, parse_flag, &job->destination.no_clobber, "replace nothing, not even an earlier result"},
+    }};
+}
+
+OptionTable shard_options(JobOptions *job) {
+    return (OptionTable){{
+        {"--split-max-size", "SIZE", parse_size, &job->splitting.max_bytes,
+         "limit each shard's file, as in 4G or 500MiB"},
+        {"--split-max-tensors", "N", parse_positive, &job->splitting.max_tensors, "limit each shard's tensors"},
+        {"--no-tensor-first-split", NULL, parse_flag, &job->splitting.metadata_shard,
+         "put only metadata in the first shard"},
+        {"--part", "K/N", parse_part, &job->destination, "write only the shards of part K of N"},
+        {"--resume", NULL, parse_flag, &job->destination.resume, "keep the shards that this job already finished"},
+    }};
+}
+
+OptionTable recipe_options(JobOptions *job) {
+    RecipeOptions *recipe = &job->recipe;
+    recipe->effort = EFFORT_NORMAL;
+    return (OptionTable){{
+        {"--imatrix", "FILE", parse_imatrix, job, "importance matrix: GGUF or .dat, plain or gzip"},
+        {"--include-weights", "TEXT", parse_repeated, &job->importance.include,
+         "use only the imatrix entries whose names hold TEXT"},
+        {"--exclude-weights", "TEXT", parse_repeated, &job->importance.exclude,
+         "ignore the imatrix entries whose names hold TEXT"},
+        {"--effort", "LEVEL", parse_effort, &recipe->effort, "fast, normal (default) or thorough"},
+        {"--tensor-type", "PATTERN=TYPE", parse_rule, &recipe->rules,
+         "the type of tensors that match a regular expression"},
+        {"--tensor-type-file", "FILE", parse_rule_file, job, "such rules, separated by white space"},
+        {"--output-tensor-type", "TYPE", parse_type, &recipe->output_type, "the type of the output layer"},
+        {"--token-embedding-type", "TYPE", parse_type, &recipe->embedding_type, "the type of the token embeddings"},
+        {"--leave-output-tensor", NULL, parse_flag, &recipe->leave_output, "keep output.weight as it is"},
+        {"--pure", NULL, parse_flag, &recipe->pure, "use the preset's main type throughout"},
+        {"--allow-requantize", NULL, parse_flag, &recipe->allow_requantize,
+         "convert tensors that are already quantized"},
+        {"--measure", NULL, parse_flag, &recipe->measure, "report each tensor's error"},
+    }};
+}

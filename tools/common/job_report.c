@@ -1,0 +1,117 @@
+// Reports a job as text or JSON.
+#include "common/job_report.h"
+
+#include "base/system.h"
+#include "common/model_report.h"
+
+#include <inttypes.h>
+
+static const char *shard_status(const Job *job, const Shard *shard) {
+    if (shard->action == SHARD_OTHER_PART)
+        return "other part";
+    if (!shard_needs_writing(shard))
+        return "kept";
+    return job->options->dry_run ? "planned" : "written";
+}
+
+static bool has_errors(const Job *job) { return job->options->recipe.measure && !job->options->dry_run; }
+
+static void print_tensors(const Job *job, const JobOutput *output) {
+    const Model *model = &output->model;
+    const int width = name_column_width(model);
+    printf("%-*s  %-16s %-7s %-7s %9s  %s\n", width, "tensor", "shape", "from", "to", "size",
+           has_errors(job) ? DIFFERENCE_HEADING : "chosen by");
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        const Tensor *data = model->tensors.items[i].data;
+        const Decision *decision = &output->decisions[i];
+        print_padded(model->tensors.items[i].name, width);
+        printf("  %-16s %-7s %-7s %9s  ", shape_text(&data->shape).text, type_name(decision->source_type),
+               type_name(data->type), text_from_size(tensor_bytes(data)).text);
+        if (has_errors(job))
+            print_difference(&decision->error);
+        else if (decision->wanted_type != data->type)
+            print_line(stdout, "%s; fallback from %s", decision->reason, type_name(decision->wanted_type));
+        else
+            print_line(stdout, "%s", decision->reason);
+    }
+}
+
+static void print_output(const Tool *tool, const Job *job, size_t index) {
+    const JobOutput *output = &job->outputs[index];
+    const Plan *plan = &job->plans[index];
+    const bool dry_run = job->options->dry_run;
+    if (output->decisions && (dry_run || has_errors(job)))
+        print_tensors(job, output);
+    if (tool->quiet && !dry_run)
+        return;
+    for (const Shard *shard = plan->shards.items; plan->is_set && shard < plan->shards.items + plan->shards.count;
+         shard++)
+        print_line(stdout, "%s: %zu tensors, %" PRIu64 " bytes, %s", shard->path, shard->header.tensors.count,
+                   shard->size, shard_status(job, shard));
+    if (plan->is_set)
+        printf("%zu shard%s", plan->shards.count, plan->shards.count == 1 ? "" : "s");
+    else
+        print_escaped(stdout, plan->shards.items[0].path, strlen(plan->shards.items[0].path));
+    printf(": %s%s%s (%" PRIu64 " bytes), %.2f bits a weight, ", output->preset ? output->preset->name : "",
+           output->preset ? ", " : "", text_from_size(plan->size).text, plan->size, model_bits(&output->model));
+    if (dry_run)
+        puts("dry run");
+    else
+        printf("%.2f s\n", system_seconds() - tool->started);
+}
+
+static void add_tensor(cJSON *item, const Job *job, const ModelTensor *tensor, const Decision *decision) {
+    json_add_tensor(item, tensor);
+    json_add_text(item, "source_type", type_name(decision->source_type));
+    json_add_text(item, "reason", decision->reason);
+    if (decision->wanted_type != tensor->data->type)
+        json_add_text(item, "fallback_from", type_name(decision->wanted_type));
+    cJSON_AddBoolToObject(item, "imatrix", decision->uses_imatrix);
+    if (has_errors(job))
+        json_add_difference(item, &decision->error);
+}
+
+static void add_output(cJSON *item, const Job *job, size_t index) {
+    const JobOutput *output = &job->outputs[index];
+    const Plan *plan = &job->plans[index];
+    json_add_text(item, "path", plan->shards.items[0].path);
+    if (output->preset)
+        json_add_text(item, "type", output->preset->name);
+    json_add_unsigned(item, "bytes", plan->size);
+    json_add_unsigned(item, "weights", model_weights(&output->model));
+    cJSON_AddNumberToObject(item, "bits_per_weight", model_bits(&output->model));
+    if (plan->is_set)
+        json_add_text(item, "set_id", plan->set_id);
+    cJSON *files = cJSON_AddArrayToObject(item, "files");
+    for (const Shard *shard = plan->shards.items; shard < plan->shards.items + plan->shards.count; shard++) {
+        cJSON *file = json_append_object(files);
+        json_add_text(file, "path", shard->path);
+        json_add_unsigned(file, "bytes", shard->size);
+        json_add_unsigned(file, "tensors", shard->header.tensors.count);
+        json_add_text(file, "status", shard_status(job, shard));
+    }
+    cJSON *tensors = output->decisions ? cJSON_AddArrayToObject(item, "tensors") : NULL;
+    for (size_t i = 0; tensors && i < output->model.tensors.count; i++)
+        add_tensor(json_append_object(tensors), job, &output->model.tensors.items[i], &output->decisions[i]);
+}
+
+void report_job(const Tool *tool, const Job *job) {
+    if (!tool->json) {
+        for (size_t i = 0; i < job->output_count; i++)
+            print_output(tool, job, i);
+        return;
+    }
+    cJSON *report = tool_new_report(tool);
+    json_add_text(report, "input", job->options->input);
+    cJSON_AddBoolToObject(report, "dry_run", job->options->dry_run);
+    cJSON_AddNumberToObject(report, "seconds", system_seconds() - tool->started);
+    cJSON *warnings = cJSON_AddArrayToObject(report, "warnings"), *notes = cJSON_AddArrayToObject(report, "notes");
+    for (size_t i = 0; i < job->notes.count; i++) {
+        const Note *note = &job->notes.items[i];
+        cJSON_AddItemToArray(note->level == NOTE_WARNING ? warnings : notes, json_text(note->text, strlen(note->text)));
+    }
+    cJSON *outputs = cJSON_AddArrayToObject(report, "outputs");
+    for (size_t i = 0; i < job->output_count; i++)
+        add_output(json_append_object(outputs), job, i);
+    tool_print_report(report);
+}

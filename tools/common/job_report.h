@@ -1,0 +1,7 @@
+// Reports what a job planned or did.
+#pragma once
+
+#include "common/tool.h"
+#include "job/job.h"
+
+void report_job(const Tool *tool, const Job *job);

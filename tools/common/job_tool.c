@@ -1,0 +1,23 @@
+// Runs a job for a tool.
+#include "common/job_tool.h"
+
+#include "common/job_report.h"
+#include "common/progress.h"
+
+bool run_job(Tool *tool, JobOptions *options) {
+    if (options->destination.force && options->destination.no_clobber)
+        FAIL_USAGE(&tool->error, "--force and --no-clobber cannot be used together");
+    options->strict = tool->strict;
+    Job job;
+    TRY(job_plan(&tool->arena, options, tool->isa, &job, &tool->error));
+    tool_print_notes(tool, &job.notes);
+    if (!options->dry_run) {
+        ProgressDisplay display = progress_start(tool->quiet);
+        const Execution execution = {tool->isa, (int)tool->threads, progress_show, &display};
+        const bool written = job_write(&tool->arena, &job, &execution, &tool->error);
+        progress_end(&display);
+        TRY(written);
+    }
+    report_job(tool, &job);
+    return true;
+}

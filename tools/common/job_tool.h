@@ -1,0 +1,19 @@
+// The options and the running of a job, for the tools that write models.
+#pragma once
+
+#include "common/tool.h"
+#include "job/job.h"
+
+typedef struct {
+    Option options[16];
+} OptionTable;
+
+// --dry-run, --force and --no-clobber.
+OptionTable output_options(JobOptions *job);
+// The limits of shards, --part and --resume.
+OptionTable shard_options(JobOptions *job);
+// Types, rules and importance.
+OptionTable recipe_options(JobOptions *job);
+
+// Plans, writes unless it is a dry run, and reports.
+bool run_job(Tool *tool, JobOptions *options);

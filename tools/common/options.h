@@ -1,0 +1,27 @@
+// Command lines, parsed by table. Options may stand anywhere, and `_` may replace `-` in their names.
+#pragma once
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+// Stores an option's value, which is NULL for a flag.
+typedef bool OptionParser(Arena *arena, const char *value, void *target, Error *error);
+
+typedef struct {
+    const char *names;      // "-t, --threads"; NULL ends a table
+    const char *value_name; // NULL for a flag
+    OptionParser *parse;
+    void *target;
+    const char *help;
+} Option;
+
+OptionParser parse_flag;     // bool
+OptionParser parse_text;     // const char *; a second value is an error
+OptionParser parse_repeated; // StringList
+OptionParser parse_positive; // uint64_t
+OptionParser parse_size;     // uint64_t
+
+// `tables` ends with NULL. The words that are not options go to `operands`.
+bool options_parse(Arena *arena, const Option *const *tables, char **words, StringList *operands, Error *error);
+void options_print(FILE *stream, const Option *const *tables);

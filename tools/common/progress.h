@@ -1,0 +1,19 @@
+// Shows progress on stderr, and turns signals into a request to cancel.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool quiet, on_terminal, bar_visible;
+    double started, last_shown;
+    int last_tenth;
+} ProgressDisplay;
+
+// From here on, SIGINT, SIGTERM and SIGHUP cancel the work instead of ending the process.
+ProgressDisplay progress_start(bool quiet);
+// An Execution.report whose context is a ProgressDisplay.
+bool progress_show(void *display, uint64_t done, uint64_t total);
+void progress_end(ProgressDisplay *display);
+// Ends the process by the signal that cancelled the work, if one did, so that a calling shell sees it.
+void exit_if_signalled(void);

@@ -1,0 +1,116 @@
+// What every tool does alike.
+#include "common/tool.h"
+
+#include "base/numbers.h"
+#include "base/system.h"
+#include "common/progress.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+enum { REPORT_SCHEMA = 1, MAX_OPTION_TABLES = 8 };
+
+bool parse_threads(Arena *arena, const char *value, void *target, Error *error) {
+    uint64_t count = 0;
+    if (!text_to_count(value + (*value == '-'), &count) || count > MAX_THREADS)
+        FAIL_USAGE(error, "'%s' is not a thread count of at most %d", value, MAX_THREADS);
+    *(uint64_t *)target = *value == '-' || !count ? (uint64_t)system_default_threads() : count;
+    return true;
+}
+
+// A report with parts silently missing would be worse than none.
+static void *allocate_or_exit(size_t size) {
+    void *memory = malloc(size);
+    if (!memory) {
+        fputs("out of memory for the report\n", stderr);
+        exit(EXIT_FAILED);
+    }
+    return memory;
+}
+
+static void print_help(const Tool *tool, const Option *const *tables) {
+    printf("usage: %s %s\n\n", tool->name, tool->usage);
+    options_print(stdout, tables);
+    if (tool->print_more_help)
+        tool->print_more_help();
+    printf("examples:\n%s", tool->examples);
+}
+
+bool tool_start(Tool *tool, const Option *const *tables, char **words) {
+    tool->started = system_seconds();
+    tool->threads = (uint64_t)system_default_threads();
+    signal(SIGXFSZ, SIG_IGN); // a file size limit then gives an error
+    cJSON_InitHooks(&(cJSON_Hooks){allocate_or_exit, free});
+    bool help = false, version = false;
+    const Option common[] = {
+        {"-t, --threads", "N", parse_threads, &tool->threads, "threads to use (default: all available)"},
+        {"--json", NULL, parse_flag, &tool->json, "print one JSON report"},
+        {"--strict", NULL, parse_flag, &tool->strict, "make every warning an error"},
+        {"-q, --quiet", NULL, parse_flag, &tool->quiet, "print no progress or summary"},
+        {"-h, --help, --usage", NULL, parse_flag, &help, "show this help"},
+        {"--version", NULL, parse_flag, &version, "show the version and the instruction set in use"},
+        {0},
+    };
+    const Option *all[MAX_OPTION_TABLES + 2] = {0};
+    size_t count = 0;
+    for (; count < MAX_OPTION_TABLES && tables[count]; count++)
+        all[count] = tables[count];
+    all[count] = common;
+    TRY(options_parse(&tool->arena, all, words + 1, &tool->operands, &tool->error) &&
+        isa_choose(&tool->isa, &tool->error));
+    if (help)
+        print_help(tool, all);
+    else if (version)
+        printf("%s (ggufkit) %s, %s\n", tool->name, GGUFKIT_VERSION, isa_name(tool->isa));
+    if (help || version)
+        exit(tool_finish(tool, true));
+    return true;
+}
+
+static bool flush_output(Error *error) {
+    if (fflush(stdout) || ferror(stdout))
+        FAIL_SYSTEM(error, "cannot write to standard output");
+    return true;
+}
+
+int tool_finish(Tool *tool, bool ok) {
+    ok = ok && flush_output(&tool->error);
+    arena_free(&tool->arena);
+    if (ok)
+        return tool->status;
+    if (tool->error.kind == ERROR_USAGE)
+        error_append(&tool->error, " (see %s --help)", tool->name);
+    print_line(stderr, "%s: error: %s", tool->name, tool->error.message);
+    if (tool->json) {
+        cJSON *report = tool_new_report(tool);
+        json_add_text(report, "error", tool->error.message);
+        tool_print_report(report);
+    }
+    fflush(stdout);
+    exit_if_signalled();
+    return tool->error.kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+}
+
+void tool_print_notes(const Tool *tool, const Notes *notes) {
+    for (size_t i = 0; i < notes->count; i++) {
+        const bool warning = notes->items[i].level == NOTE_WARNING;
+        if (warning || !tool->quiet)
+            print_line(stderr, "%s: %s: %s", tool->name, warning ? "warning" : "note", notes->items[i].text);
+    }
+}
+
+cJSON *tool_new_report(const Tool *tool) {
+    cJSON *report = cJSON_CreateObject();
+    json_add_unsigned(report, "schema", REPORT_SCHEMA);
+    json_add_text(report, "tool", tool->name);
+    json_add_text(report, "version", GGUFKIT_VERSION);
+    return report;
+}
+
+void tool_print_report(cJSON *report) {
+    char *text = cJSON_Print(report);
+    if (text)
+        puts(text);
+    cJSON_free(text);
+    cJSON_Delete(report);
+}

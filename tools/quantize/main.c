@@ -1,0 +1,75 @@
+// quantize: converts a model's tensors to a preset's types.
+#include "common/job_tool.h"
+
+#define USAGE                                                          \
+    "[options] MODEL [OUT] TYPE [THREADS]\n\n"                         \
+    "Quantizes a GGUF, or a set of shards named by any one of them.\n" \
+    "OUT defaults to ggml-model-TYPE.gguf beside MODEL."
+
+#define EXAMPLES                                                                   \
+    "  quantize model-bf16.gguf model-Q4_K_M.gguf Q4_K_M\n"                        \
+    "  quantize --imatrix imatrix.gguf model-bf16.gguf model-IQ4_XS.gguf IQ4_XS\n" \
+    "  quantize --dry-run --tensor-type 'attn_[kv]=q8_0' model-bf16.gguf Q5_K_M\n"
+
+static void print_presets(void) {
+    size_t count = 0;
+    const Preset *presets = preset_list(&count);
+    printf("types, by name in any letter case or by number:");
+    for (size_t i = 0; i < count; i++) {
+        printf("%s", i % 6 ? "" : "\n");
+        if (preset_of_file_type(presets[i].mix) == &presets[i])
+            printf("  %2d %-9s", presets[i].mix, presets[i].name);
+        else
+            printf("     %-9s", presets[i].name);
+    }
+    printf("\n\n");
+}
+
+static bool parse_layers(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    StringList numbers = {0};
+    TRY(text_split(arena, value, ",", &numbers, error));
+    for (size_t i = 0; i < numbers.count; i++) {
+        uint64_t layer = 0;
+        if (!text_to_count(numbers.items[i], &layer))
+            FAIL_USAGE(error, "'%s' is not a layer number", numbers.items[i]);
+        TRY_APPEND(arena, &job->pruned_layers, error, layer);
+    }
+    return true;
+}
+
+static bool read_operands(Tool *tool, JobOptions *job) {
+    const char **words = tool->operands.items;
+    const size_t count = tool->operands.count;
+    Error *error = &tool->error;
+    if (count < 2)
+        FAIL_USAGE(error, "a MODEL and a TYPE are needed");
+    const size_t type_at = count == 2 || preset_find(words[1]) ? 1 : 2;
+    if (count > type_at + 2)
+        FAIL_USAGE(error, "too many arguments; a wildcard must match only one model");
+    if (!(job->preset = preset_find(words[type_at])))
+        FAIL_USAGE(error, "'%s' is not a TYPE, such as Q4_K_M", words[type_at]);
+    if (count > type_at + 1)
+        TRY(parse_threads(&tool->arena, words[type_at + 1], &tool->threads, error));
+    job->input = words[0];
+    const int folder_length = (int)(path_base_name(job->input) - job->input);
+    job->output = type_at == 2 ? words[1]
+                               : arena_format(&tool->arena, error, "%.*sggml-model-%s.gguf", folder_length, job->input,
+                                              job->preset->name);
+    return job->output != NULL;
+}
+
+int main(int argc, char **argv) {
+    Tool tool = {"quantize", USAGE, EXAMPLES, print_presets};
+    JobOptions job = {0};
+    const Option own[] = {
+        {"--prune-layers", "N,N,...", parse_layers, &job, "drop these layers and renumber the rest"},
+        {"--override-kv", "KEY=TYPE:VALUE", parse_repeated, &job.overrides,
+         "set metadata; TYPE is int, float, bool or str"},
+        {"--keep-split", NULL, parse_flag, &job.splitting.like_input, "write the same shards as the input has"},
+        {0},
+    };
+    const OptionTable recipe = recipe_options(&job), shards = shard_options(&job), output = output_options(&job);
+    const Option *const tables[] = {recipe.options, own, shards.options, output.options, NULL};
+    return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, &job) && run_job(&tool, &job));
+}
