@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+"""Time our tools beside llama.cpp's, as whole processes with a warm cache.
+
+Our times include the sync that makes the output durable. The peer's are given without and with one.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+SAMPLE = "--layers 22 --width 2048 --ff 5632 --vocab 32000 --heads 32 --kv-heads 8"
+SLOW_SECONDS = 8  # a job this slow is run once
+
+Command = list[object]
+
+
+@dataclass
+class Timing:
+    seconds: float
+    synced_seconds: float
+    peak_megabytes: float
+
+
+@dataclass
+class Job:
+    name: str
+    ours: Command
+    peer: Command
+
+
+def time_once(command: Command, output_folder: Path) -> Timing:
+    shutil.rmtree(output_folder, ignore_errors=True)
+    output_folder.mkdir()
+    os.sync()
+    timed = ["time", "-f", "%M", *map(str, command)]
+    start = time.perf_counter()
+    log = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
+    end = time.perf_counter()
+    os.sync()
+    return Timing(end - start, time.perf_counter() - start, int(log.split()[-1]) * 1024 / 1e6)
+
+
+def median_timing(command: Command, output_folder: Path) -> Timing:
+    runs = [time_once(command, output_folder)]
+    if runs[0].seconds < SLOW_SECONDS:
+        runs += [time_once(command, output_folder) for _ in range(4)]
+    return Timing(
+        statistics.median(run.seconds for run in runs),
+        statistics.median(run.synced_seconds for run in runs),
+        max(run.peak_megabytes for run in runs),
+    )
+
+
+def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
+    ours, peer = args.build / "bin", args.llama_cpp / "bin"
+    presets = [("Q4_K_M", True), ("Q4_K_M", False), ("IQ4_XS", True), ("Q8_0", False), ("Q4_0", False)]
+    for preset, calibrated in presets:
+        flags = ["--imatrix", args.imatrix] if calibrated else []
+        words = [*flags, args.model, out / "model.gguf", preset, args.threads]
+        name = f"{preset} with imatrix" if calibrated else preset
+        yield Job(name, [ours / "quantize", *words], [peer / "llama-quantize", *words])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the sample model and the outputs; needs 7 GB")
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--llama-cpp", type=Path, required=True)
+    parser.add_argument("--model", type=Path, help="instead of the 1.1 B sample; needs --imatrix")
+    parser.add_argument("--imatrix", type=Path)
+    parser.add_argument("--threads", default="2")
+    parser.add_argument("--only", default="", help="a regular expression for the jobs to run")
+    args = parser.parse_args()
+
+    args.folder.mkdir(parents=True, exist_ok=True)
+    if not args.model:
+        args.model, args.imatrix = args.folder / "sample.gguf", args.folder / "imatrix.gguf"
+        maker = args.build / "tests/support/sample-model"
+        subprocess.run([maker, *SAMPLE.split(), "--imatrix", args.imatrix, args.model], check=True)
+    out = args.folder / "out"
+    copy = median_timing(["dd", f"if={args.model}", f"of={out / 'copy'}", "bs=4M", "conv=fsync"], out)
+    print(f"\ndd bs=4M conv=fsync of the model: {copy.seconds:.2f} s\n")
+    print("| job | ours, s | llama.cpp, s | with sync, s | faster | with sync | ours, MB | llama.cpp, MB |")
+    print("|---|---|---|---|---|---|---|---|")
+    for job in jobs(args, out):
+        if re.search(args.only, job.name):
+            ours, peer = median_timing(job.ours, out), median_timing(job.peer, out)
+            print(
+                f"| {job.name} | {ours.seconds:.2f} | {peer.seconds:.2f} | {peer.synced_seconds:.2f} "
+                f"| {peer.seconds / ours.seconds:.1f}x | {peer.synced_seconds / ours.seconds:.1f}x "
+                f"| {ours.peak_megabytes:.0f} | {peer.peak_megabytes:.0f} |",
+                flush=True,
+            )
+    shutil.rmtree(out)
+
+
+if __name__ == "__main__":
+    main()

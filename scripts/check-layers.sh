@@ -1,0 +1,18 @@
+#!/bin/sh
+# Checks that each folder of lib/ includes only those before it, and that intrinsics stay in lib/simd.
+set -eu
+allowed=
+status=0
+for folder in base simd quants gguf tensor model recipe write job; do
+    allowed="${allowed:+$allowed|}$folder"
+    if grep -Hn '^#include "' "lib/$folder"/* | grep -Ev "\"($allowed)/"; then
+        status=1
+    fi
+done
+for folder in lib/*; do
+    echo "${folder#lib/}" | grep -Eqx "$allowed" || { echo "$folder has no place in the order" && status=1; }
+done
+if grep -rnE 'intrin\.h|arm_neon\.h' lib tools | grep -v '^lib/simd/'; then
+    status=1
+fi
+exit $status

@@ -1,0 +1,44 @@
+#!/bin/sh
+# Installs the missing system packages of the named groups on Debian or Ubuntu; elsewhere it says what is needed.
+# usage: install-packages.sh [build] [test] [ci]
+set -eu
+
+# Each entry is PACKAGE:PROBE, where the probe is a command or, after "@", a pkg-config name. "-" has no probe.
+entries_of() {
+    case $1 in
+    build) echo gcc:cc libc6-dev:- pkg-config:pkg-config libcjson-dev:@libcjson libpcre2-dev:@libpcre2-8 \
+        libutf8proc-dev:@libutf8proc libxxhash-dev:@libxxhash zlib1g-dev:@zlib ;;
+    test) echo libcmocka-dev:@cmocka bats:bats jq:jq time:time ;;
+    ci) echo clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
+        python3-venv:- ;;
+    *) echo "unknown group $1" >&2 && exit 2 ;;
+    esac
+}
+
+is_present() {
+    case $2 in
+    @*) pkg-config --exists "${2#@}" 2>/dev/null ;;
+    -) ! command -v dpkg-query >/dev/null || dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed' ;;
+    *) env "$2" --version >/dev/null 2>&1 ;;
+    esac
+}
+
+missing=
+for group in "$@"; do
+    entries=$(entries_of "$group")
+    for entry in $entries; do
+        is_present "${entry%%:*}" "${entry#*:}" || missing="$missing ${entry%%:*}"
+    done
+done
+[ -n "$missing" ] || exit 0
+
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+if ! command -v apt-get >/dev/null || ! command -v "${as_root:-apt-get}" >/dev/null; then
+    echo "Please install these packages, or your system's equivalents:$missing" >&2
+    exit 1
+fi
+echo "Installing$missing"
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # one word for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
