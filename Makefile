@@ -9,13 +9,15 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -
 	-Wno-missing-field-initializers -Wno-unused-parameter
 # Contraction is off because output bytes must not depend on the compiler or the processor.
 REQUIRED_FLAGS := -std=gnu11 -fopenmp -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-DGGUFKIT_VERSION='"$(VERSION)"' -Ilib -Itools
+	-DGGUFKIT_VERSION='"$(VERSION)"' -Ilib -Itools -I$(BUILD)/generated
 PACKAGE_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 COMPILE_FLAGS = $(REQUIRED_FLAGS) $(PACKAGE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
 
 # Keep in step with FOR_EACH_ISA in lib/simd/isa.h.
-ISAS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
+ISAS_x86_64 := avx2 avx512
+ISAS_aarch64 := neon
+ISAS := portable $(ISAS_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null))))
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
@@ -24,6 +26,7 @@ KERNEL_SOURCES := $(wildcard lib/*/*.kernel.c)
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.kernel.c=$(BUILD)/obj/%.$(isa).o)) \
 	$(call objects_of,$(filter-out $(KERNEL_SOURCES),$(wildcard lib/*/*.c)))
 LIBRARY := $(BUILD)/libggufkit.a
+CODEBOOKS := $(patsubst lib/quants/%.txt,$(BUILD)/generated/%.h,$(wildcard lib/quants/codebooks/*.txt))
 TOOLS := $(filter-out common,$(notdir $(wildcard tools/*)))
 
 TOOL_OBJECTS := $(call objects_of,$(wildcard tools/common/*.c))
@@ -36,7 +39,7 @@ PYTHON_BIN := $(CACHE)/venv/bin
 LLAMA_CPP ?= $(CACHE)/llama.cpp
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all clean demo test test-programs check interop bench bench-quality lint tidy format python-tools
+.PHONY: all clean demo test test-programs check check-unit interop bench bench-quality lint tidy format python-tools
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -58,8 +61,11 @@ test:
 
 test-programs: all $(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/tests/support/faults.so
 
-check: test-programs
-	@set -e; for program in $(UNIT_TESTS); do $$program; done
+# RUN can name an emulator.
+check-unit: $(UNIT_TESTS)
+	@set -e; for program in $(UNIT_TESTS); do $(RUN) $$program; done
+
+check: test-programs check-unit
 	BUILD=$(abspath $(BUILD)) bats tests/cli
 
 interop: all $(SAMPLE_MODEL) $(LLAMA_CPP) python-tools
@@ -90,7 +96,7 @@ lint: tidy python-tools
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
-$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy | $(CODEBOOKS)
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(COMPILE_FLAGS) 2>/dev/null
 	@touch $@
@@ -103,8 +109,12 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -MMD -MP -c $< -o $@
 
+$(BUILD)/generated/codebooks/%.h: lib/quants/codebooks/%.txt lib/quants/codebooks/compile.awk
+	@mkdir -p $(@D)
+	awk -v name=$* -f lib/quants/codebooks/compile.awk $< >$@
+
 define KERNEL_RULE
-$(BUILD)/obj/%.$(1).o: %.kernel.c
+$(BUILD)/obj/%.$(1).o: %.kernel.c | $(CODEBOOKS)
 	@mkdir -p $$(@D)
 	$$(CC) $$(COMPILE_FLAGS) -DSIMD_$(1) $(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
 endef

@@ -5,7 +5,7 @@ allowed=
 status=0
 for folder in base simd quants gguf tensor model recipe write job; do
     allowed="${allowed:+$allowed|}$folder"
-    if grep -Hn '^#include "' "lib/$folder"/* | grep -Ev "\"($allowed)/"; then
+    if grep -rn '^#include "' "lib/$folder" | grep -Ev "\"($allowed|codebooks)/"; then
         status=1
     fi
 done

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the missing system packages of the named groups on Debian or Ubuntu; elsewhere it says what is needed.
-# usage: install-packages.sh [build] [test] [ci]
+# usage: install-packages.sh [build] [test] [ci] [arm64]
 set -eu
 
 # Each entry is PACKAGE:PROBE, where the probe is a command or, after "@", a pkg-config name. "-" has no probe.
@@ -11,6 +11,10 @@ entries_of() {
     test) echo libcmocka-dev:@cmocka bats:bats jq:jq time:time ;;
     ci) echo clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
         python3-venv:- ;;
+    arm64) echo gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:- qemu-user:qemu-aarch64 libgomp1:arm64:-
+        for entry in $(entries_of build) $(entries_of test); do
+            case $entry in *@*) echo "${entry%:*}:arm64:-" ;; esac
+        done ;;
     *) echo "unknown group $1" >&2 && exit 2 ;;
     esac
 }
@@ -18,7 +22,7 @@ entries_of() {
 is_present() {
     case $2 in
     @*) pkg-config --exists "${2#@}" 2>/dev/null ;;
-    -) ! command -v dpkg-query >/dev/null || dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed' ;;
+    -) ! command -v dpkg-query >/dev/null || dpkg-query -W -f '${Status}\n' "$1" 2>/dev/null | grep -q 'ok installed' ;;
     *) env "$2" --version >/dev/null 2>&1 ;;
     esac
 }
@@ -27,7 +31,7 @@ missing=
 for group in "$@"; do
     entries=$(entries_of "$group")
     for entry in $entries; do
-        is_present "${entry%%:*}" "${entry#*:}" || missing="$missing ${entry%%:*}"
+        is_present "${entry%:*}" "${entry##*:}" || missing="$missing ${entry%:*}"
     done
 done
 [ -n "$missing" ] || exit 0
@@ -39,6 +43,7 @@ if ! command -v apt-get >/dev/null || ! command -v "${as_root:-apt-get}" >/dev/n
     exit 1
 fi
 echo "Installing$missing"
+case $missing in *:arm64*) $as_root dpkg --add-architecture arm64 ;; esac
 $as_root apt-get update -qq
 # shellcheck disable=SC2086 # one word for each package
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

@@ -1,12 +1,18 @@
 // Collects remarks for the caller.
 #include "base/notes.h"
 
+#include "base/text.h"
+
 bool notes_add(Notes *notes, NoteLevel level, Error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const char *text = arena_format_list(notes->arena, error, format, arguments);
     va_end(arguments);
     TRY(text);
+    // The outputs of one job make many of the same remarks in turn.
+    for (size_t i = notes->count; i-- && notes->count - i <= 64;)
+        if (text_equals(notes->items[i].text, text))
+            return true;
     TRY_APPEND(notes->arena, notes, error, (Note){level, text});
     return true;
 }

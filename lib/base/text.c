@@ -32,6 +32,13 @@ bool text_split(Arena *arena, const char *text, const char *separators, StringLi
     return true;
 }
 
+const char *text_replace(Arena *arena, const char *text, const char *from, const char *to, Error *error) {
+    const char *done = "";
+    for (const char *found = NULL; (found = strstr(text, from)); text = found + strlen(from))
+        TRY(done = arena_format(arena, error, "%s%.*s%s", done, (int)(found - text), text, to));
+    return arena_format(arena, error, "%s%s", done, text);
+}
+
 bool text_to_count(const char *text, uint64_t *count) {
     char *end = NULL;
     errno = 0;

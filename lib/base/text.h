@@ -21,6 +21,7 @@ bool text_ends_with(const char *text, const char *end);
 char *text_trim(char *text);
 // Appends the trimmed, non-empty parts of `text` to `parts`.
 bool text_split(Arena *arena, const char *text, const char *separators, StringList *parts, Error *error);
+const char *text_replace(Arena *arena, const char *text, const char *from, const char *to, Error *error);
 // Plain decimal digits only.
 bool text_to_count(const char *text, uint64_t *count);
 // A size above 0 with a unit, in any letter case: B; K, M, G, T or KB and so on, of 1000; KiB and so on, of 1024.

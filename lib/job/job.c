@@ -1,8 +1,10 @@
 // Composes the steps of a job.
 #include "job/job.h"
 
+#include "base/numbers.h"
 #include "model/edits.h"
 #include "model/layers.h"
+#include "tensor/ops.h"
 
 #include <stdlib.h>
 
@@ -12,7 +14,7 @@ static bool open_source(Arena *arena, Job *job, Error *error) {
     TRY(model_open(arena, options->input, source, error));
     if (options->pruned_layers.count)
         TRY(model_prune_layers(arena, source, options->pruned_layers.items, options->pruned_layers.count, error));
-    if (options->preset && !options->splitting.like_input && source->tensors.count)
+    if (options->presets.count && !options->splitting.like_input && source->tensors.count)
         qsort(source->tensors.items, source->tensors.count, sizeof(ModelTensor), compare_by_layer);
     return true;
 }
@@ -22,7 +24,7 @@ static bool plan_output(Arena *arena, Job *job, const Importance *importance, si
     JobOutput *output = &job->outputs[index];
     Model *model = &output->model;
     TRY(model_copy(arena, &job->source, model, error));
-    output->preset = options->preset;
+    output->preset = options->presets.count ? options->presets.items[index] : NULL;
     if (output->preset) {
         TRY(output->decisions = ARENA_NEW(arena, Decision, model->tensors.count, error));
         TRY(recipe_apply(arena, model, output->preset, &options->recipe, importance, output->decisions, &job->notes,
@@ -30,7 +32,10 @@ static bool plan_output(Arena *arena, Job *job, const Importance *importance, si
     }
     for (size_t i = 0; i < options->overrides.count; i++)
         TRY(metadata_apply_override(arena, &model->metadata, options->overrides.items[i], error));
-    return plan_make(arena, model, options->output, options->splitting, &job->plans[index], &job->notes, error);
+    const char *path = output->preset
+                           ? text_replace(arena, options->output, TYPE_PLACEHOLDER, output->preset->name, error)
+                           : options->output;
+    return path && plan_make(arena, model, path, options->splitting, &job->plans[index], &job->notes, error);
 }
 
 static bool check_destination(Arena *arena, Job *job, Error *error) {
@@ -47,13 +52,19 @@ static bool check_destination(Arena *arena, Job *job, Error *error) {
 }
 
 bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error) {
-    *job = (Job){.options = options, .output_count = 1, .notes.arena = arena};
+    *job = (Job){.options = options, .output_count = max_u64(options->presets.count, 1), .notes.arena = arena};
+    if (job->output_count > 1 && !strstr(options->output, TYPE_PLACEHOLDER))
+        FAIL_USAGE(error, "several types need " TYPE_PLACEHOLDER " in OUT, as in model-" TYPE_PLACEHOLDER ".gguf");
+    if (job->output_count > MAX_OUTPUTS)
+        FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);
     TRY(job->outputs = ARENA_NEW(arena, JobOutput, job->output_count, error));
     TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
     TRY(open_source(arena, job, error));
     Importance importance = {0};
-    if (options->preset)
+    if (options->presets.count)
         TRY(importance_find(arena, &job->source, &options->importance, isa, &importance, &job->notes, error));
+    for (size_t i = 0; job->output_count > 1 && i < job->source.tensors.count; i++)
+        TRY(job->source.tensors.items[i].data = tensor_shared(arena, job->source.tensors.items[i].data, error));
     for (size_t i = 0; i < job->output_count; i++)
         TRY(plan_output(arena, job, &importance, i, error));
     TRY(check_destination(arena, job, error));

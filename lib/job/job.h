@@ -4,9 +4,15 @@
 #include "recipe/recipe.h"
 #include "write/write.h"
 
+// Stands for the preset's name in the output's path.
+#define TYPE_PLACEHOLDER "{type}"
+
 typedef struct {
     const char *input, *output;
-    const Preset *preset; // NULL copies the tensors as they are, unchecked and in their order
+    struct {
+        const Preset **items;
+        size_t count;
+    } presets; // one output for each; with none, the tensors are copied as they are, unchecked and in their order
     RecipeOptions recipe;
     ImportanceOptions importance;
     struct {

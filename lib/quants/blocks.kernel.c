@@ -1,6 +1,7 @@
 // Runs a format's stages over rows of floats: turns them into lanes, and back.
 #include "base/numbers.h"
 #include "quants/kernels.h"
+#include "quants/scales.h"
 #include "quants/stages.h"
 
 #include <math.h>

@@ -7,37 +7,25 @@
 
 #include "quants/levels.h"
 #include "quants/range.h"
+#include "quants/scales.h"
 
 typedef struct {
     vfloat qq, qx;
 } ScaleSums;
-
-// A scale that can be stored, with its code as a float.
-typedef struct {
-    vfloat value, code;
-} StoredScale;
 
 typedef struct {
     StoredScale scale;
     vfloat error;
 } BestScale;
 
-// The block's own scale, which the groups multiply.
-typedef struct {
-    vfloat value, inverse;
-} Unit;
-
-INLINE Unit unit_from_bits(vint bits) { return (Unit){half_value(bits), v_ratio(v_set(1), half_value(bits))}; }
-
-INLINE StoredScale nearest_stored_scale(const Format *format, Unit unit, vfloat scale) {
-    if (format->scale == SCALE_HALF)
-        return (StoredScale){v_from_halves(v_to_halves(scale)), v_set(0)};
-    const vfloat code = nearest_multiplier_code(format, scale * unit.inverse);
-    return (StoredScale){unit.value * multiplier_of(format, code), code};
+INLINE void add_to_sums(ScaleSums *sums, vfloat level, vfloat x, float cost) {
+    const vfloat weighted = cost * level;
+    sums->qq = v_fma(weighted, level, sums->qq);
+    sums->qx = v_fma(weighted, x, sums->qx);
 }
 
-INLINE vmask keep_better_scale(const Format *format, Unit unit, ScaleSums sums, BestScale *best) {
-    const StoredScale scale = nearest_stored_scale(format, unit, v_ratio(sums.qx, sums.qq));
+INLINE vmask keep_better_scale(const Format *format, Unit unit, ScaleSums sums, vfloat ideal, BestScale *best) {
+    const StoredScale scale = nearest_stored_scale(format, unit, ideal);
     const vfloat error = scale.value * v_fma(scale.value, sums.qq, -2 * sums.qx);
     const vmask better = v_less(error, best->error);
     best->scale.value = v_select(better, scale.value, best->scale.value);
@@ -52,15 +40,12 @@ INLINE void try_scales(const Format *format, const vfloat *x, const float *cost,
     UNROLL_BY(2)
     for (int i = 0; i < format->group_weights; i++) {
         UNROLL
-        for (int trial = 0; trial < count; trial++) {
-            const vfloat level = trial_level(format, x[i], inverse[trial]), weighted = cost[i] * level;
-            sums[trial].qq = v_fma(weighted, level, sums[trial].qq);
-            sums[trial].qx = v_fma(weighted, x[i], sums[trial].qx);
-        }
+        for (int trial = 0; trial < count; trial++)
+            add_to_sums(&sums[trial], trial_level(format, x[i], inverse[trial]), x[i], cost[i]);
     }
     UNROLL
     for (int trial = 0; trial < count; trial++)
-        keep_better_scale(format, unit, sums[trial], best);
+        keep_better_scale(format, unit, sums[trial], v_ratio(sums[trial].qx, sums[trial].qq), best);
 }
 
 // The level that a group's extreme is aimed at: the one farthest from zero, or for a mirrored trial the other end.
@@ -83,8 +68,13 @@ INLINE StoredScale search_scale(const Format *format, Limits limits, const vfloa
     vfloat inverse[TRIAL_BATCH];
     for (int first = 0; first < limits.trials; first += TRIAL_BATCH) {
         UNROLL
-        for (int i = 0; i < TRIAL_BATCH; i++)
-            inverse[i] = per_extreme * trial_reach(format, limits, first + i);
+        for (int i = 0; i < TRIAL_BATCH; i++) {
+            const float reach = trial_reach(format, limits, first + i);
+            // Eight-bit scales lie so far apart that only trials at exactly those tell anything.
+            inverse[i] = format->levels == LEVELS_FP4
+                             ? v_ratio(v_set(1), nearest_stored_scale(format, unit, extreme * (1 / reach)).value)
+                             : per_extreme * reach;
+        }
         try_scales(format, x, cost, unit, inverse, TRIAL_BATCH, &best);
     }
     for (int round = 0; round < limits.refinements; round++) {
@@ -94,12 +84,6 @@ INLINE StoredScale search_scale(const Format *format, Limits limits, const vfloa
     return best.scale;
 }
 
-// The multiplier farthest from zero.
-INLINE float end_multiplier(const Format *format) {
-    const float first = format->multiplier.first, last = first + format->multiplier.step * format->multiplier.last_code;
-    return -first > last ? first : last;
-}
-
 INLINE void fit_scales(const Format *format, const Tuning *tuning, Limits limits, const vfloat *x, const float *cost,
                        Block *block) {
     const int size = format->group_weights;
@@ -107,8 +91,13 @@ INLINE void fit_scales(const Format *format, const Tuning *tuning, Limits limits
     for (int group = 0; group < group_count(format); group++) {
         const Range range = range_of(x + group * size, size);
         extremes[group] = farther_from_zero(range.low, range.high);
+        if (format->lowest == -format->highest) // no need for a negative scale
+            extremes[group] = v_abs(extremes[group]);
         block_extreme = farther_from_zero(block_extreme, extremes[group]);
     }
+    if (format->scale == SCALE_FP8) // an infinite block scale is how a fit says that the weights are too large
+        block->scale =
+            vi_select(v_less(v_set(LARGEST_FP8_SCALE * format->highest), block_extreme), vi_set(0x7c00), vi_set(0));
     Unit unit = {0};
     if (format->scale == SCALE_MULTIPLIED) {
         const float per_extreme = tuning->headroom / (end_level(format, false) * end_multiplier(format));

@@ -74,9 +74,7 @@ static const Tuning q4_k_tuning = {{{8, 0, -0.7F, 0.9F}, {24, 0, -0.8F, 1.0F}, {
                                    .headroom = 1.05F};
 INLINE void q4_k_layout(Bits bits, Block *block) {
     six_bit_scales_and_offsets(bits, block);
-    UNROLL
-    for (int i = 0; i < 256; i++)
-        dealt_part(bits, 16, 32, 4, block->code, i, 0);
+    nibble_codes(bits, 16, 32, block, 256);
 }
 DEFINE_SCALAR_STAGES(Q4_K, q4_k, 144, NULL);
 
@@ -113,9 +111,7 @@ INLINE void q6_k_layout(Bits bits, Block *block) {
         dealt_part(bits, 0, 64, 4, block->code, i, 0);
         dealt_part(bits, 128, 32, 2, block->code, i, 4);
     }
-    UNROLL
-    for (int group = 0; group < 16; group++)
-        signed_byte_field(bits, 192 + group, &block->group_scale[group], -128);
+    signed_bytes_field(bits, 192, block->group_scale, 16, -128);
     half_field(bits, 208, &block->scale);
 }
 DEFINE_SCALAR_STAGES(Q6_K, q6_k, 210, NULL);

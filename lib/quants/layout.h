@@ -31,12 +31,22 @@ INLINE void field_part(Bits bits, int bit, int width, vint *value, int from) {
 INLINE void field(Bits bits, int bit, int width, vint *value) { field_part(bits, bit, width, value, 0); }
 INLINE void half_field(Bits bits, int byte, vint *value) { field(bits, 8 * byte, 16, value); }
 
-// A code that is stored as `lowest + code`, in two's complement.
-INLINE void signed_byte_field(Bits bits, int byte, vint *code, int lowest) {
-    vint stored = bits.packing ? *code + lowest : vi_set(0);
-    field(bits, 8 * byte, 8, &stored);
-    if (!bits.packing)
-        *code = (stored ^ 0x80) - (0x80 + lowest);
+// One part of each of `count` values, back to back from the lowest bit of `byte`.
+INLINE void array_field(Bits bits, int byte, int width, vint *values, int count, int from) {
+    UNROLL
+    for (int i = 0; i < count; i++)
+        field_part(bits, 8 * byte + i * width, width, &values[i], from);
+}
+
+// Codes that are stored as `lowest + code`, in two's complement.
+INLINE void signed_bytes_field(Bits bits, int byte, vint *codes, int count, int lowest) {
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        vint stored = bits.packing ? codes[i] + lowest : vi_set(0);
+        field(bits, 8 * (byte + i), 8, &stored);
+        if (!bits.packing)
+            codes[i] = (stored ^ 0x80) - (0x80 + lowest);
+    }
 }
 
 // The place of item `index` in an array that starts at `byte` and is dealt out over runs of `run` bytes: the first
@@ -48,6 +58,13 @@ INLINE int dealt_bit(int byte, int run, int width, int index) {
 
 INLINE void dealt_part(Bits bits, int byte, int run, int width, vint *values, int index, int from) {
     field_part(bits, dealt_bit(byte, run, width, index), width, &values[index], from);
+}
+
+// Four-bit codes: the low nibbles of each run of bytes, then its high ones.
+INLINE void nibble_codes(Bits bits, int byte, int run, Block *block, int count) {
+    UNROLL
+    for (int i = 0; i < count; i++)
+        dealt_part(bits, byte, run, 4, block->code, i, 0);
 }
 
 // Where the rows of the lanes lie. Lanes past the last row repeat it.

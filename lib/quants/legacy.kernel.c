@@ -43,9 +43,7 @@ static const Format q4_0_format = {.weights = 32, .group_weights = 32, .lowest =
 static const Tuning q4_0_tuning = {{{4, 0, -1.5F, 1.5F}, {16, 0, -2.1F, 3.3F}, {48, 1, -2.1F, 4.2F}}};
 INLINE void q4_0_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
-    UNROLL
-    for (int i = 0; i < 32; i++)
-        dealt_part(bits, 2, 16, 4, block->code, i, 0);
+    nibble_codes(bits, 2, 16, block, 32);
 }
 static void q4_0_round(const vfloat *x, Block *block) { round_plainly(&q4_0_format, x, block); }
 DEFINE_SCALAR_STAGES(Q4_0, q4_0, 18, q4_0_round);
@@ -56,9 +54,7 @@ static const Tuning q4_1_tuning = {{{4, 1, -0.6F, 0.8F}, {20, 1, -0.8F, 0.95F}, 
 INLINE void q4_1_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     half_field(bits, 2, &block->offset);
-    UNROLL
-    for (int i = 0; i < 32; i++)
-        dealt_part(bits, 4, 16, 4, block->code, i, 0);
+    nibble_codes(bits, 4, 16, block, 32);
 }
 static void q4_1_round(const vfloat *x, Block *block) { round_plainly(&q4_1_format, x, block); }
 DEFINE_SCALAR_STAGES(Q4_1, q4_1, 20, q4_1_round);
@@ -98,9 +94,7 @@ static const Format q8_0_format = {.weights = 32, .group_weights = 32, .lowest =
 static const Tuning q8_0_tuning = {{{4, 0, -4.0F, 0.5F}, {8, 0, -8.0F, 0.5F}, {48, 1, -20.0F, 1.5F}}};
 INLINE void q8_0_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
-    UNROLL
-    for (int i = 0; i < 32; i++)
-        signed_byte_field(bits, 2 + i, &block->code[i], -127);
+    signed_bytes_field(bits, 2, block->code, 32, -127);
 }
 static void q8_0_round(const vfloat *x, Block *block) {
     const Range range = range_of(x, 32);

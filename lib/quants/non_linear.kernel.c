@@ -7,9 +7,7 @@ static const Format iq4_nl_format = {
 static const Tuning iq4_nl_tuning = {{{4, 1, -20, 15}, {16, 1, -31, 20}, {64, 1, -43, 47}}};
 INLINE void iq4_nl_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
-    UNROLL
-    for (int i = 0; i < 32; i++)
-        dealt_part(bits, 2, 16, 4, block->code, i, 0);
+    nibble_codes(bits, 2, 16, block, 32);
 }
 DEFINE_SCALAR_STAGES(IQ4_NL, iq4_nl, 18, NULL);
 
@@ -29,8 +27,6 @@ INLINE void iq4_xs_layout(Bits bits, Block *block) {
         dealt_part(bits, 4, 1, 4, block->group_scale, group, 0);
         dealt_part(bits, 2, 1, 2, block->group_scale, group, 4);
     }
-    UNROLL
-    for (int i = 0; i < 256; i++)
-        dealt_part(bits, 8, 16, 4, block->code, i, 0);
+    nibble_codes(bits, 8, 16, block, 256);
 }
 DEFINE_SCALAR_STAGES(IQ4_XS, iq4_xs, 136, NULL);

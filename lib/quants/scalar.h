@@ -5,7 +5,16 @@
 #include "quants/fit_scale_and_offset.h"
 #include "quants/stages.h"
 
-INLINE void scalar_assign(const Format *format, const vfloat *x, int first, int count, Block *block) {
+INLINE void scalar_fit(const Format *format, const Tuning *tuning, Limits limits, const vfloat *x, const float *cost,
+                       Block *block) {
+    if (format->has_offset)
+        fit_scales_and_offsets(format, tuning, limits, x, cost, block);
+    else
+        fit_scales(format, tuning, limits, x, cost, block);
+}
+
+INLINE void scalar_assign(const Format *format, const vfloat *x, const float *cost, int first, int count,
+                          Block *block) {
     for (int i = first, end = first + count; i < end;) {
         const int group = i / format->group_weights, group_end = (group + 1) * format->group_weights;
         const vfloat inverse = v_ratio(v_set(1), scale_of_group(format, block, group));
@@ -29,17 +38,5 @@ INLINE void scalar_values(const Format *format, const Block *block, vfloat *x) {
 }
 
 // Needs name_format, name_tuning and name_layout. `rounding` is the optional Stages.round.
-#define DEFINE_SCALAR_STAGES(TYPE, name, block_bytes, rounding)                                                     \
-    DEFINE_PACKING(name, block_bytes)                                                                               \
-    static void name##_fit(const vfloat *x, const float *cost, const Tuning *tuning, Limits limits, Block *block) { \
-        if (name##_format.has_offset)                                                                               \
-            fit_scales_and_offsets(&name##_format, tuning, limits, x, cost, block);                                 \
-        else                                                                                                        \
-            fit_scales(&name##_format, tuning, limits, x, cost, block);                                             \
-    }                                                                                                               \
-    static void name##_assign(const vfloat *x, const float *cost, int first, int count, Block *block) {             \
-        scalar_assign(&name##_format, x, first, count, block);                                                      \
-    }                                                                                                               \
-    static void name##_values(const Block *block, vfloat *x) { scalar_values(&name##_format, block, x); }           \
-    const Stages SIMD_NAME(stages_##TYPE) = {&name##_format, &name##_tuning, name##_fit,  name##_assign,            \
-                                             rounding,       name##_values,  name##_pack, name##_unpack}
+#define DEFINE_SCALAR_STAGES(TYPE, name, block_bytes, rounding) \
+    DEFINE_STAGES(TYPE, name, block_bytes, scalar_fit, scalar_assign, scalar_values, rounding)

@@ -11,7 +11,7 @@ typedef struct {
     const Model *model;
     const RecipeOptions *options;
     Decision *decisions;
-    bool *protected, *claimed; // by tensor: presets leave it alone; an option or rule has set its type
+    bool *protected; // by tensor: presets leave it alone
     bool tied;
     Notes *notes;
     Error *error;
@@ -43,10 +43,11 @@ static bool choose_by_mix(const Chooser *chooser, const Preset *preset, bool has
         const Role role = role_of(tensor->name);
         Situation situation = {chooser->tied && role == ROLE_EMBEDDING ? ROLE_OUTPUT : role, conditions,
                                positions[role]++, role == ROLE_VALUE || !layer_count ? counts[role] : layer_count};
-        if (role != ROLE_VALUE && experts > 1) // a layer may then have several tensors of one role
-            situation.position = (uint64_t)layer_of(tensor->name, NULL);
+        situation.expert_layer = role != ROLE_VALUE && experts > 1 ? layer_of(tensor->name, NULL) : NO_LAYER;
         if (!type_fits(preset->base, tensor_columns(tensor->data)))
             situation.conditions |= WHEN_ODD_ROWS;
+        if (shape_size(&tensor->data->shape, 2) > 1)
+            situation.conditions |= WHEN_STACKED;
         TypeChoice choice;
         TRY(mix_choose(chooser->arena, preset, situation, &choice, chooser->error));
         chooser->decisions[index].wanted_type = choice.type;
@@ -56,7 +57,7 @@ static bool choose_by_mix(const Chooser *chooser, const Preset *preset, bool has
 }
 
 static void claim(const Chooser *chooser, size_t index, TensorType type, const char *reason) {
-    chooser->claimed[index] = true;
+    chooser->decisions[index].by_user = true;
     chooser->decisions[index].wanted_type = type;
     chooser->decisions[index].reason = reason;
 }
@@ -65,7 +66,8 @@ static void claim(const Chooser *chooser, size_t index, TensorType type, const c
 static bool apply_option(const Chooser *chooser, const char *option, Role role, const TensorType *type) {
     bool used = false;
     for (size_t i = 0; i < chooser->model->tensors.count; i++) {
-        if (chooser->claimed[i] || chooser->protected[i] || role_of(chooser->model->tensors.items[i].name) != role)
+        if (chooser->decisions[i].by_user || chooser->protected[i] ||
+            role_of(chooser->model->tensors.items[i].name) != role)
             continue;
         claim(chooser, i, type ? *type : chooser->decisions[i].source_type, option);
         used = true;
@@ -88,7 +90,7 @@ static bool apply_rule(const Chooser *chooser, const UserRule *rule, bool *match
     TRY(reason);
     Tally risky = {0};
     for (size_t i = 0; i < model->tensors.count; i++) {
-        if (!matches[i] || chooser->claimed[i] || (chooser->protected[i] && matches_ordinary) ||
+        if (!matches[i] || chooser->decisions[i].by_user || (chooser->protected[i] && matches_ordinary) ||
             !type_can_decode(chooser->decisions[i].source_type))
             continue;
         claim(chooser, i, rule->type, reason);
@@ -125,8 +127,7 @@ bool choose_types(Arena *arena, const Model *model, const Preset *preset, const 
                   bool has_imatrix, Decision *decisions, Notes *notes, Error *error) {
     const size_t count = model->tensors.count;
     Chooser chooser = {arena, model, options, decisions, .tied = true, .notes = notes, .error = error};
-    TRY((chooser.protected = ARENA_NEW(arena, bool, count, error)) &&
-        (chooser.claimed = ARENA_NEW(arena, bool, count, error)));
+    TRY(chooser.protected = ARENA_NEW(arena, bool, count, error));
     const bool language_model = is_language_model(model), copying = preset->mix == MIX_COPY;
     for (size_t i = 0; i < count; i++) {
         const ModelTensor *tensor = &model->tensors.items[i];

@@ -79,7 +79,7 @@ static bool attach_entry(Arena *arena, const ModelTensor *tensor, const ImatrixE
     TRY(sums && count_empty_rows(sums, isa, &empty_rows, error));
     if (empty_rows)
         tally_add(empty_rows == tensor_rows(sums) ? &gaps->empty : &gaps->unseen_experts, tensor->name);
-    *measured = sums;
+    *measured = empty_rows == tensor_rows(sums) ? NULL : sums;
     return true;
 }
 

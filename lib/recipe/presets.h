@@ -23,10 +23,24 @@ typedef enum {
     MIX_Q5_K_S = 16,
     MIX_Q5_K_M = 17,
     MIX_Q6_K = 18,
+    MIX_IQ2_XXS = 19,
+    MIX_IQ2_XS = 20,
     MIX_Q2_K_S = 21,
+    MIX_IQ3_XS = 22,
+    MIX_IQ3_XXS = 23,
+    MIX_IQ1_S = 24,
     MIX_IQ4_NL = 25,
+    MIX_IQ3_S = 26,
+    MIX_IQ3_M = 27,
+    MIX_IQ2_S = 28,
+    MIX_IQ2_M = 29,
     MIX_IQ4_XS = 30,
+    MIX_IQ1_M = 31,
     MIX_BF16 = 32,
+    MIX_TQ1_0 = 36,
+    MIX_TQ2_0 = 37,
+    MIX_MXFP4_MOE = 38,
+    MIX_Q1_0 = 40,
     MIX_COPY = 63, // never written: the input's file type stays
 } Mix;
 
@@ -34,6 +48,7 @@ typedef struct {
     const char *name;
     Mix mix;
     TensorType base; // for the tensors that no rule of the mix covers
+    bool fine_ends;  // the embeddings and the output layer are Q8_0
 } Preset;
 
 const Preset *preset_list(size_t *count);

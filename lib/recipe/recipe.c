@@ -47,21 +47,63 @@ static bool record_imatrix(Arena *arena, Metadata *metadata, const Importance *i
            (!imatrix->chunk_count || append_u32(arena, metadata, keys[3], imatrix->chunk_count, error));
 }
 
+typedef struct {
+    Tally fallbacks, raised, unguided, lacking;
+} Departures;
+
+// Adjusts the wanted type to the tensor's rows, and to the lack of an imatrix entry.
+static TensorType settle_type(const ModelTensor *tensor, const Preset *preset, bool has_imatrix, bool has_entry,
+                              bool language_model, Decision *decision, Departures *departures) {
+    const TensorType type = type_for_rows(decision->wanted_type, tensor_columns(tensor->data));
+    if (type != decision->wanted_type) {
+        tally_add(&departures->fallbacks, tensor->name);
+        // Nothing is known of such a model's range, and F16 would save no space.
+        return type == TYPE_F16 && decision->source_type == TYPE_BF16 && !language_model ? TYPE_BF16 : type;
+    }
+    const Role role = role_of(tensor->name);
+    const TensorType safe_type = type_without_imatrix(type);
+    if (has_entry || type == decision->source_type || role == ROLE_OUTPUT || role == ROLE_EMBEDDING)
+        return type;
+    if (decision->by_user && safe_type != type)
+        tally_add(&departures->unguided, tensor->name);
+    if (decision->by_user)
+        return type;
+    if (!has_imatrix && (safe_type != type || (preset->mix == MIX_Q2_K_S && type == TYPE_Q2_K)))
+        tally_add(&departures->lacking, tensor->name);
+    decision->raised = has_imatrix && safe_type != type;
+    if (decision->raised)
+        tally_add(&departures->raised, tensor->name);
+    return decision->raised ? safe_type : type;
+}
+
+static bool report_departures(const Departures *departures, const Preset *preset, bool plan_only, Notes *notes,
+                              Error *error) {
+    if (departures->lacking.count) {
+        error_set(
+            error, ERROR_FAILED,
+            "%s needs an importance matrix for this model; make one with llama-imatrix and pass it with --imatrix",
+            preset->name);
+        TRY(plan_only && notes_add(notes, NOTE_WARNING, error, "%s", error->message));
+    }
+    return notes_add_tally(notes, NOTE_WARNING, departures->fallbacks,
+                           "rows do not fit the chosen type's blocks, so a larger type is used for", error) &&
+           notes_add_tally(notes, NOTE_WARNING, departures->raised,
+                           "the chosen type needs an imatrix entry, so a larger type is used for", error) &&
+           notes_add_tally(notes, NOTE_WARNING, departures->unguided,
+                           "a rule asks for a type that is poor without an imatrix entry, for", error);
+}
+
 bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options,
                   const Importance *importance, Decision *decisions, Notes *notes, Error *error) {
     TRY(choose_types(arena, model, preset, options, importance->entries_used, decisions, notes, error));
     const bool language_model = is_language_model(model);
-    Tally fallbacks = {0};
+    Departures departures = {0};
     bool converted = false, used_imatrix = false;
     for (size_t i = 0; i < model->tensors.count; i++) {
         ModelTensor *tensor = &model->tensors.items[i];
         Decision *decision = &decisions[i];
-        TensorType type = type_for_rows(decision->wanted_type, tensor_columns(tensor->data));
-        if (type != decision->wanted_type)
-            tally_add(&fallbacks, tensor->name);
-        // Nothing is known of such a model's range, and F16 would save no space.
-        if (type != decision->wanted_type && type == TYPE_F16 && decision->source_type == TYPE_BF16 && !language_model)
-            type = TYPE_BF16;
+        const TensorType type = settle_type(tensor, preset, importance->entries_used, importance->tensors[i].measured,
+                                            language_model, decision, &departures);
         const Tensor *result = convert(arena, tensor, type, options, importance, i, decision, error);
         if (!result)
             return model_blame_tensor(tensor, error);
@@ -69,8 +111,7 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
         converted |= type != decision->source_type;
         used_imatrix |= decision->uses_imatrix;
     }
-    TRY(notes_add_tally(notes, NOTE_WARNING, fallbacks,
-                        "rows do not fit the chosen type's blocks, so a larger type is used for", error));
+    TRY(report_departures(&departures, preset, options->plan_only, notes, error));
     if (importance->imatrix.path && !used_imatrix)
         TRY(notes_add(notes, NOTE_WARNING, error,
                       "--imatrix has no effect: it covers no tensor that is quantized to %s", preset->name));

@@ -17,14 +17,17 @@ typedef struct {
     bool leave_output;     // output.weight keeps its type
     bool allow_requantize; // quantized tensors may change type
     bool measure;
+    bool plan_only; // a preset that lacks its imatrix is then only a warning
     OptionalType output_type, embedding_type;
     UserRules rules; // the first that matches wins
 } RecipeOptions;
 
 typedef struct {
     TensorType source_type;
-    TensorType wanted_type; // differs from the tensor's type after a fallback
+    TensorType wanted_type; // differs from the tensor's type after a fallback or a raise
     const char *reason;
+    bool by_user; // an option or a rule chose the type
+    bool raised;  // the wanted type needs an imatrix entry, and there is none
     bool uses_imatrix;
     Difference error; // filled while writing, if measured
 } Decision;

@@ -84,7 +84,7 @@ Role role_of(const char *name) {
 
 const char *role_name(Role role) {
     static const char *const names[ROLE_COUNT] = {
-        [ROLE_OTHER] = "tensor",        [ROLE_OUTPUT] = "output",
+        [ROLE_OTHER] = "other",         [ROLE_OUTPUT] = "output",
         [ROLE_EMBEDDING] = "embedding", [ROLE_QUERY] = "attn_q",
         [ROLE_KEY] = "attn_k",          [ROLE_VALUE] = "attn_v",
         [ROLE_GATE] = "ffn_gate",       [ROLE_UP] = "ffn_up",

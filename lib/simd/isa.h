@@ -6,6 +6,8 @@
 // Slowest first. The Makefile compiles every *.kernel.c once for each.
 #if defined(__x86_64__)
 #define FOR_EACH_ISA(X, argument) X(portable, argument) X(avx2, argument) X(avx512, argument)
+#elif defined(__aarch64__)
+#define FOR_EACH_ISA(X, argument) X(portable, argument) X(neon, argument)
 #else
 #define FOR_EACH_ISA(X, argument) X(portable, argument)
 #endif

@@ -28,6 +28,10 @@
 #define LANES 8
 #define SIMD_NAME(name) name##_avx2
 #define SIMD_BACK_END "simd/avx2.h"
+#elif defined(SIMD_neon)
+#define LANES 4
+#define SIMD_NAME(name) name##_neon
+#define SIMD_BACK_END "simd/neon.h"
 #else
 #define LANES 4
 #define SIMD_NAME(name) name##_portable

@@ -10,6 +10,9 @@ const Tensor *tensor_from_file(Arena *arena, const InputFile *file, uint64_t off
 // The same values under another shape. Only for a tensor that is stored in a file.
 const Tensor *tensor_reshape_stored(Arena *arena, const Tensor *stored, Shape shape, Error *error);
 
+// The same tensor, for several graphs that ask for each rectangle in turn: only the first computes it.
+const Tensor *tensor_shared(Arena *arena, const Tensor *input, Error *error);
+
 // To F32.
 const Tensor *tensor_decode(Arena *arena, const Tensor *input, Error *error);
 

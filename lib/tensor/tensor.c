@@ -24,6 +24,8 @@ bool tensor_prepare(const Tensor *tensor, Isa isa, int threads, Error *error) { 
 void hash_mix(uint64_t *hash, const void *bytes, size_t size) { *hash = XXH64(bytes, size, *hash); }
 
 bool tensor_fingerprint(const Tensor *tensor, uint64_t *hash, Error *error) { // NOLINT(misc-no-recursion)
+    if (!tensor->op->name)
+        return tensor_fingerprint(tensor->inputs[0], hash, error);
     hash_mix(hash, tensor->op->name, strlen(tensor->op->name));
     hash_mix(hash, &tensor->type, sizeof tensor->type);
     hash_mix(hash, tensor->shape.sizes, tensor->shape.rank * sizeof(uint64_t));

@@ -15,7 +15,7 @@ typedef struct Tensor Tensor;
 typedef struct Worker Worker;
 
 typedef struct {
-    const char *name;
+    const char *name; // NULL if the op only passes its input on
     // Stores the rectangle's rows back to back, in the tensor's type. Pulls what it needs from the inputs.
     bool (*compute)(const Tensor *tensor, Rect rect, void *out, Worker *worker);
     // Optional: work that must be done once before any rectangle is computed.

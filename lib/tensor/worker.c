@@ -6,23 +6,27 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-void worker_free(Worker *worker) {
-    for (size_t i = 0; i < MAX_SCRATCH_BUFFERS; i++)
-        free(worker->scratch[i].bytes);
-}
-
-void *worker_scratch(Worker *worker, size_t bytes) {
-    if (worker->scratch_in_use == MAX_SCRATCH_BUFFERS)
-        FAIL(worker->error, "the graph is too deep");
-    Scratch *scratch = &worker->scratch[worker->scratch_in_use++];
+void *scratch_reserve(Scratch *scratch, size_t bytes, Error *error) {
     if (!scratch->bytes || scratch->capacity < bytes) {
         free(scratch->bytes);
         scratch->capacity = round_up(max_u64(bytes, 1), 64);
         scratch->bytes = aligned_alloc(64, scratch->capacity);
     }
     if (!scratch->bytes)
-        FAIL(worker->error, "out of memory; fewer threads need less");
+        FAIL(error, "out of memory; fewer threads need less");
     return scratch->bytes;
+}
+
+void worker_free(Worker *worker) {
+    for (size_t i = 0; i < MAX_SCRATCH_BUFFERS; i++)
+        free(worker->scratch[i].bytes);
+    free(worker->remembered.buffer.bytes);
+}
+
+void *worker_scratch(Worker *worker, size_t bytes) {
+    if (worker->scratch_in_use == MAX_SCRATCH_BUFFERS)
+        FAIL(worker->error, "the graph is too deep");
+    return scratch_reserve(&worker->scratch[worker->scratch_in_use++], bytes, worker->error);
 }
 
 bool tensor_compute(const Tensor *tensor, Rect rect, void *out, Worker *worker) {

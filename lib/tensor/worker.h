@@ -10,12 +10,20 @@ typedef struct {
     size_t capacity;
 } Scratch;
 
+// Makes the buffer at least this large. Its content may be lost.
+void *scratch_reserve(Scratch *scratch, size_t bytes, Error *error);
+
 // One thread's state. Its buffers are reused from tile to tile, so they stay in cache.
 struct Worker {
     Isa isa;
     Error *error;
     size_t scratch_in_use;
     Scratch scratch[MAX_SCRATCH_BUFFERS];
+    struct {
+        const Tensor *tensor;
+        Rect rect;
+        Scratch buffer;
+    } remembered; // the last tile of a shared tensor
 };
 
 void worker_free(Worker *worker);

@@ -31,6 +31,26 @@ LINES
     cmp a.gguf b.gguf
 }
 
+@test "a list of types gives the same files as single runs" {
+    mkdir together alone
+    for limit in --quiet --split-max-size=300K; do
+        quantize $limit --imatrix imatrix.gguf in.gguf 'together/m-{type}.gguf' iq2_m,Q4_K_L,F16
+        for preset in IQ2_M Q4_K_L F16; do
+            quantize $limit --imatrix imatrix.gguf in.gguf alone/m-$preset.gguf $preset
+        done
+    done
+    diff -r together alone
+    fails 2 "{type}" quantize in.gguf out.gguf Q4_0,Q8_0
+    fails 2 "listed twice" quantize in.gguf Q4_0,q4_0
+}
+
+@test "a list of types reads the source once" {
+    # A shell's count of bytes read includes the children that it has waited for.
+    bytes_read() { sh -c "quantize -q in.gguf $1; grep rchar /proc/\$\$/io" | cut -d' ' -f2; }
+    [ -r /proc/self/io ] || skip "this kernel does not count reads"
+    [ $(($(bytes_read Q4_0,Q5_0,Q6_K,Q8_0) - $(bytes_read Q4_1))) -lt $(($(stat -c %s in.gguf) / 2)) ]
+}
+
 @test "wrong usage exits 2 and names the cause" {
     fails 2 "MODEL and a TYPE" quantize in.gguf
     fails 2 "'Q9' is not a TYPE" quantize in.gguf out.gguf Q9
@@ -82,7 +102,7 @@ LINES
 
 @test "the bytes do not depend on threads, the instruction set or the folder" {
     sample-model --layers 1 --ff 1024 --vocab 1000 --imatrix imatrix.gguf in.gguf
-    for preset in Q4_K_M IQ4_XS Q3_K_S Q4_0 F16; do
+    for preset in Q4_K_M IQ4_XS IQ2_M Q4_0 F16; do
         quantize --force --imatrix imatrix.gguf in.gguf one.gguf $preset 1
         quantize --force --imatrix "$PWD/imatrix.gguf" in.gguf many.gguf $preset 64
         GGUFKIT_ISA=portable quantize --force --imatrix imatrix.gguf in.gguf portable.gguf $preset 2

@@ -25,14 +25,31 @@ dat() {
     jq -e '.warnings == ["not in the imatrix: blk.0.attn_k.weight and 12 more"]' report.json
 }
 
-@test "zeros count every column equally, and are reported" {
-    dat blk.0.attn_q.weight 256 '\0\0\x80\x3f' >old.dat
-    quantize --imatrix old.dat in.gguf ones.gguf Q4_K_M
+@test "an entry of zeros counts as missing, and is reported" {
+    quantize in.gguf plain.gguf Q4_K_M
     for value in '\0\0\0\0' '\1\0\0\0'; do
         dat blk.0.attn_q.weight 256 "$value" >old.dat
         says "only zeros or tiny values for: blk.0.attn_q.weight" quantize --imatrix old.dat in.gguf zeros.gguf Q4_K_M
-        cmp ones.gguf zeros.gguf
+        cmp plain.gguf zeros.gguf
     done
+}
+
+@test "a preset that needs an imatrix says so before any work" {
+    for preset in IQ1_S IQ2_M IQ3_XS Q2_K_S; do
+        fails 1 "$preset needs an importance matrix" quantize in.gguf $preset
+        says "warning: $preset needs an importance matrix" quantize --dry-run in.gguf $preset
+    done
+    fails 1 "IQ2_M needs" quantize in.gguf Q4_0,IQ2_M
+    files_are
+}
+
+@test "a tensor that the imatrix misses is raised, unless a rule chose its type" {
+    partial=(--imatrix imatrix.gguf --exclude-weights blk.1.ffn_up in.gguf)
+    same "$(diff <(types --imatrix imatrix.gguf in.gguf IQ2_XS) <(types "${partial[@]}" IQ2_XS) | grep '^>')" \
+        "> blk.1.ffn_up.weight Q2_K"
+    says "raised from IQ3_XXS" quantize --dry-run "${partial[@]}" IQ3_XXS
+    fails 1 "needs an imatrix entry" quantize --strict "${partial[@]}" IQ2_XS
+    same "$(type_of blk.1.ffn_up.weight --tensor-type ffn_up=iq1_m "${partial[@]}" IQ2_XS)" IQ1_M
 }
 
 @test "unseen experts are reported" {

@@ -84,3 +84,12 @@ load helpers
     cmp q8.gguf again.gguf
     cmp q8.gguf copy.gguf
 }
+
+@test "the publishers' presets are the plain ones with Q8_0 ends" {
+    ends=(--token-embedding-type q8_0 --output-tensor-type q8_0)
+    for pair in Q2_K_L:Q2_K Q3_K_XL:Q3_K_L Q4_K_L:Q4_K_M Q5_K_L:Q5_K_M Q6_K_L:Q6_K; do
+        quantize in.gguf "${pair%:*}"
+        quantize "${ends[@]}" in.gguf "${pair#*:}"
+        cmp "ggml-model-${pair%:*}.gguf" "ggml-model-${pair#*:}.gguf"
+    done
+}

@@ -114,6 +114,7 @@ static bool add_extra_tensor(Sample *sample, const char *text) {
         shape.rank++;
     if (!shape.rank || shape.rank != sizes.count)
         FAIL_USAGE(error, "'%s' is not NAME=AxB", text);
+    TRY(shape.rank != 2 || add_importance(sample, halves.items[0], shape.sizes[0], 1));
     return add(sample, &sample->model, halves.items[0], shape, sample->type, FILL_WEIGHTS);
 }
 

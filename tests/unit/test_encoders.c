@@ -5,10 +5,6 @@
 
 enum { ROWS = 19, COLUMNS = 512, COUNT = ROWS * COLUMNS };
 
-#define FOR_QUANTIZED_TYPES(type)                            \
-    for (TensorType type = 0; (type) < TYPE_COUNT; (type)++) \
-        if (type_can_encode(type) && type_is_quantized(type))
-
 // One row of each awkward kind, and ordinary rows after them.
 static float *degenerate_weights(void) {
     float *values = random_weights(ROWS, COLUMNS);
@@ -104,6 +100,30 @@ static void more_effort_and_importance_lower_the_error(void **state) {
     }
 }
 
+static void ternary_weights_survive_exactly(void **state) {
+    float *values = NEW(float, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        // Each block has its own scale and its own share of zeros.
+        const float scale = ldexpf((float)(1024 + random_bits(3, i / 256) % 1024), (int)(i / 256 % 20) - 24);
+        const uint64_t choice = random_bits(4, i) % (2 + i / 256 * 3);
+        values[i] = choice < 2 ? (choice ? scale : -scale) : 0;
+    }
+    for (Effort effort = 0; effort < EFFORT_COUNT; effort++) {
+        assert_memory_equal(round_trip((EncodeTask){TYPE_TQ1_0, effort, values, ROWS, COLUMNS}), values,
+                            sizeof(float) * COUNT);
+        assert_memory_equal(round_trip((EncodeTask){TYPE_TQ2_0, effort, values, ROWS, COLUMNS, extreme_importance(1)}),
+                            values, sizeof(float) * COUNT);
+    }
+}
+
+static void weights_that_were_mxfp4_survive_exactly(void **state) {
+    const float *once =
+        round_trip((EncodeTask){TYPE_MXFP4, EFFORT_NORMAL, random_weights(ROWS, COLUMNS), ROWS, COLUMNS});
+    for (Effort effort = 0; effort < EFFORT_COUNT; effort++)
+        assert_memory_equal(round_trip((EncodeTask){TYPE_MXFP4, effort, once, ROWS, COLUMNS}), once,
+                            sizeof(float) * COUNT);
+}
+
 static bool refuses(TensorType type, float value, const float *importance) {
     enum { PLACE = 17 * COLUMNS + 300 };
     float *values = random_weights(ROWS, COLUMNS);
@@ -115,9 +135,9 @@ static bool refuses(TensorType type, float value, const float *importance) {
 }
 
 static void values_that_do_not_fit_are_pointed_out(void **state) {
-    const float bad_values[] = {NAN, INFINITY, -INFINITY, FLT_MAX, -1e20F, 5e12F, -1e9F};
+    const float bad_values[] = {NAN, INFINITY, -INFINITY, FLT_MAX, -1e20F, 2e13F, -1e9F};
     FOR_QUANTIZED_TYPES(type) {
-        for (size_t i = 0; i < COUNT_OF(bad_values); i++)
+        for (size_t i = 0; i < COUNT_OF(bad_values) - (type == TYPE_MXFP4); i++) // its scale holds the last
             if (!refuses(type, bad_values[i], NULL) || !refuses(type, bad_values[i], random_importances(COLUMNS)))
                 fail_msg("%s accepted %g", type_name(type), bad_values[i]);
     }
@@ -145,9 +165,14 @@ static void every_half_has_its_value_and_rounds_to_even(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(bytes_are_the_same_on_every_instruction_set),      TEST(a_row_does_not_depend_on_its_neighbours),
-        TEST(degenerate_input_gives_finite_output_of_its_size), TEST(more_effort_and_importance_lower_the_error),
-        TEST(values_that_do_not_fit_are_pointed_out),           TEST(every_half_has_its_value_and_rounds_to_even),
+        TEST(bytes_are_the_same_on_every_instruction_set),
+        TEST(a_row_does_not_depend_on_its_neighbours),
+        TEST(degenerate_input_gives_finite_output_of_its_size),
+        TEST(more_effort_and_importance_lower_the_error),
+        TEST(ternary_weights_survive_exactly),
+        TEST(weights_that_were_mxfp4_survive_exactly),
+        TEST(values_that_do_not_fit_are_pointed_out),
+        TEST(every_half_has_its_value_and_rounds_to_even),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,8 +54,22 @@ static void searches_leave_less_error_than_ggml(void **state) {
     }
 }
 
+// Both are a scale and then signed bytes.
+static void activation_types_are_readable(void **state) {
+    uint8_t q8_1[36] = {0x00, 0x38, 0xff, 0xff}, q8_k[292] = {0x00, 0x00, 0x80, 0xbe}; // scales of 0.5 and -0.25
+    for (int i = 0; i < 256; i++)
+        q8_k[4 + i] = q8_1[4 + i / 8] = (uint8_t)i;
+    FOR_SUPPORTED_ISAS(isa) {
+        const float *short_block = decoded(isa, TYPE_Q8_1, q8_1, 32), *long_block = decoded(isa, TYPE_Q8_K, q8_k, 256);
+        for (int i = 0; i < 256; i++) {
+            assert_true(short_block[i / 8] == 0.5F * (float)(int8_t)(i | 7));
+            assert_true(long_block[i] == -0.25F * (float)(int8_t)i);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(decoders_match_bit_for_bit), TEST(plain_rounding_gives_the_same_bytes),
-                                       TEST(searches_leave_less_error_than_ggml)};
+                                       TEST(searches_leave_less_error_than_ggml), TEST(activation_types_are_readable)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,6 +36,9 @@ static Error error;
     } while (0)
 
 #define FOR_SUPPORTED_ISAS(isa) for (Isa isa = 0; (isa) < ISA_COUNT && isa_supported(isa); (isa)++)
+#define FOR_QUANTIZED_TYPES(type)                            \
+    for (TensorType type = 0; (type) < TYPE_COUNT; (type)++) \
+        if (type_can_encode(type) && type_is_quantized(type))
 #define NEW(Type, count) ARENA_NEW(&arena, Type, count, &error)
 
 static inline int free_arena(void **state) {

@@ -30,7 +30,9 @@ static void print_tensors(const Job *job, const JobOutput *output) {
         if (has_errors(job))
             print_difference(&decision->error);
         else if (decision->wanted_type != data->type)
-            print_line(stdout, "%s; fallback from %s", decision->reason, type_name(decision->wanted_type));
+            print_line(stdout,
+                       decision->raised ? "%s; raised from %s for lack of an imatrix entry" : "%s; fallback from %s",
+                       decision->reason, type_name(decision->wanted_type));
         else
             print_line(stdout, "%s", decision->reason);
     }
@@ -65,7 +67,7 @@ static void add_tensor(cJSON *item, const Job *job, const ModelTensor *tensor, c
     json_add_text(item, "source_type", type_name(decision->source_type));
     json_add_text(item, "reason", decision->reason);
     if (decision->wanted_type != tensor->data->type)
-        json_add_text(item, "fallback_from", type_name(decision->wanted_type));
+        json_add_text(item, decision->raised ? "raised_from" : "fallback_from", type_name(decision->wanted_type));
     cJSON_AddBoolToObject(item, "imatrix", decision->uses_imatrix);
     if (has_errors(job))
         json_add_difference(item, &decision->error);

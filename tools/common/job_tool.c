@@ -8,6 +8,7 @@ bool run_job(Tool *tool, JobOptions *options) {
     if (options->destination.force && options->destination.no_clobber)
         FAIL_USAGE(&tool->error, "--force and --no-clobber cannot be used together");
     options->strict = tool->strict;
+    options->recipe.plan_only = options->dry_run;
     Job job;
     TRY(job_plan(&tool->arena, options, tool->isa, &job, &tool->error));
     tool_print_notes(tool, &job.notes);

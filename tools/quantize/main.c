@@ -1,14 +1,16 @@
 // quantize: converts a model's tensors to a preset's types.
 #include "common/job_tool.h"
 
-#define USAGE                                                          \
-    "[options] MODEL [OUT] TYPE [THREADS]\n\n"                         \
-    "Quantizes a GGUF, or a set of shards named by any one of them.\n" \
-    "OUT defaults to ggml-model-TYPE.gguf beside MODEL."
+#define USAGE                                                                      \
+    "[options] MODEL [OUT] TYPE [THREADS]\n\n"                                     \
+    "Quantizes a GGUF, or a set of shards named by any one of them.\n"             \
+    "TYPE may be a list, as in Q4_K_M,Q8_0; {type} in OUT then stands for each.\n" \
+    "OUT defaults to ggml-model-{type}.gguf beside MODEL."
 
-#define EXAMPLES                                                                   \
-    "  quantize model-bf16.gguf model-Q4_K_M.gguf Q4_K_M\n"                        \
-    "  quantize --imatrix imatrix.gguf model-bf16.gguf model-IQ4_XS.gguf IQ4_XS\n" \
+#define EXAMPLES                                                                                  \
+    "  quantize model-bf16.gguf model-Q4_K_M.gguf Q4_K_M\n"                                       \
+    "  quantize --imatrix imatrix.gguf model-bf16.gguf model-IQ4_XS.gguf IQ4_XS\n"                \
+    "  quantize --imatrix imatrix.gguf model-bf16.gguf 'model-{type}.gguf' IQ2_M,Q4_K_M,Q6_K_L\n" \
     "  quantize --dry-run --tensor-type 'attn_[kv]=q8_0' model-bf16.gguf Q5_K_M\n"
 
 static void print_presets(void) {
@@ -18,9 +20,9 @@ static void print_presets(void) {
     for (size_t i = 0; i < count; i++) {
         printf("%s", i % 6 ? "" : "\n");
         if (preset_of_file_type(presets[i].mix) == &presets[i])
-            printf("  %2d %-9s", presets[i].mix, presets[i].name);
+            printf("  %2d %-10s", presets[i].mix, presets[i].name);
         else
-            printf("     %-9s", presets[i].name);
+            printf("     %-10s", presets[i].name);
     }
     printf("\n\n");
 }
@@ -38,24 +40,41 @@ static bool parse_layers(Arena *arena, const char *value, void *target, Error *e
     return true;
 }
 
+static bool read_presets(Arena *arena, const char *text, JobOptions *job, Error *error) {
+    StringList names = {0};
+    TRY(text_split(arena, text, ",", &names, error));
+    job->presets.count = 0;
+    for (size_t i = 0; i == 0 || i < names.count; i++) {
+        const char *name = names.count ? names.items[i] : text;
+        const Preset *preset = preset_find(name);
+        if (!preset)
+            FAIL_USAGE(error, "'%s' is not a TYPE, such as Q4_K_M", name);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (job->presets.items[earlier] == preset)
+                FAIL_USAGE(error, "%s is listed twice", preset->name);
+        TRY_APPEND(arena, &job->presets, error, preset);
+    }
+    return true;
+}
+
 static bool read_operands(Tool *tool, JobOptions *job) {
     const char **words = tool->operands.items;
     const size_t count = tool->operands.count;
     Error *error = &tool->error;
     if (count < 2)
         FAIL_USAGE(error, "a MODEL and a TYPE are needed");
-    const size_t type_at = count == 2 || preset_find(words[1]) ? 1 : 2;
+    const size_t type_at = count == 2 || read_presets(&tool->arena, words[1], job, error) ? 1 : 2;
     if (count > type_at + 2)
-        FAIL_USAGE(error, "too many arguments; a wildcard must match only one model");
-    if (!(job->preset = preset_find(words[type_at])))
-        FAIL_USAGE(error, "'%s' is not a TYPE, such as Q4_K_M", words[type_at]);
+        FAIL_USAGE(error,
+                   "too many arguments; a wildcard must match only one model, and a list of types has no spaces");
+    TRY(read_presets(&tool->arena, words[type_at], job, error));
     if (count > type_at + 1)
         TRY(parse_threads(&tool->arena, words[type_at + 1], &tool->threads, error));
     job->input = words[0];
     const int folder_length = (int)(path_base_name(job->input) - job->input);
     job->output = type_at == 2 ? words[1]
-                               : arena_format(&tool->arena, error, "%.*sggml-model-%s.gguf", folder_length, job->input,
-                                              job->preset->name);
+                               : arena_format(&tool->arena, error, "%.*sggml-model-" TYPE_PLACEHOLDER ".gguf",
+                                              folder_length, job->input);
     return job->output != NULL;
 }
 
