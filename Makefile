@@ -3,7 +3,7 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g1
 PKG_CONFIG ?= pkg-config
-PACKAGES := libcjson libpcre2-8 libutf8proc libxxhash zlib
+PACKAGES := libcjson libcrypto libpcre2-8 libutf8proc libxxhash zlib
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla \
 	-Wno-missing-field-initializers -Wno-unused-parameter
@@ -39,7 +39,7 @@ PYTHON_BIN := $(CACHE)/venv/bin
 LLAMA_CPP ?= $(CACHE)/llama.cpp
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all clean demo test test-programs check check-unit interop bench bench-quality lint tidy format python-tools
+.PHONY: all clean demo test test-programs check check-unit interop fuzz bench bench-quality lint tidy format python-tools
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -70,6 +70,14 @@ check: test-programs check-unit
 
 interop: all $(SAMPLE_MODEL) $(LLAMA_CPP) python-tools
 	BUILD=$(abspath $(BUILD)) LLAMA_CPP=$(abspath $(LLAMA_CPP)) $(PYTHON_BIN)/pytest -q tests/interop
+
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+fuzz: all $(SAMPLE_MODEL)
+	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(BUILD)/fuzz CC=clang CPPFLAGS=-DSIMD_NO_UNROLL \
+		CFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
+		$(FUZZ_TARGETS:%=$(BUILD)/fuzz/tests/fuzz/%)
+	tests/fuzz/run.sh $(BUILD) $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
 	$(BUILD)/bench/kernels $(LLAMA_CPP)/lib/libggml-base.so $(LIBGGML)
@@ -132,6 +140,10 @@ $(UNIT_TESTS): PACKAGES += cmocka
 $(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/bench/kernels: $(BUILD)/%: $(BUILD)/obj/%.o $(TOOL_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) -ldl
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer
 
 $(BUILD)/tests/support/faults.so: tests/support/faults.c
 	@mkdir -p $(@D)

@@ -18,8 +18,9 @@ from pathlib import Path
 import corpus
 
 QUANTIZE = Path(__file__).resolve().parent.parent / "build/bin/quantize"
-PLAIN_PRESETS = "Q2_K,Q3_K_S,Q3_K_M,Q3_K_L,IQ4_XS,IQ4_NL,Q4_K_S,Q4_K_M,Q5_K_S,Q5_K_M,Q6_K"
-IMATRIX_PRESETS = f"Q2_K_S,{PLAIN_PRESETS},Q4_0,Q4_1,Q5_0,Q5_1"
+PLAIN_PRESETS = "IQ3_S,IQ3_M,Q2_K,Q3_K_S,Q3_K_M,Q3_K_L,IQ4_XS,IQ4_NL,Q4_K_S,Q4_K_M,Q5_K_S,Q5_K_M,Q6_K"
+LOW_PRESETS = "IQ1_S,IQ1_M,IQ2_XXS,IQ2_XS,IQ2_S,IQ2_M,IQ3_XXS,IQ3_XS"
+IMATRIX_PRESETS = f"{LOW_PRESETS},Q2_K_S,{PLAIN_PRESETS},Q4_0,Q4_1,Q5_0,Q5_1"
 DESTROYED_KLD = 2.0
 CHUNKS = 16
 
@@ -62,8 +63,10 @@ class Judge:
         if not record.exists():
             text = ("-f", self.text(kind), "--chunks", CHUNKS)
             base = self.made_once(f"{kind}.kld", "llama-perplexity", *text, "--kl-divergence-base")
-            log = run(self.tools / "llama-perplexity", "-m", quant, "--kl-divergence", "--kl-divergence-base", base)
-            found = re.findall(r"Mean\s+KLD:\s+(\S+) ±\s+(\S+)", log)[0]
+            command = (self.tools / "llama-perplexity", "-m", quant, "--kl-divergence", "--kl-divergence-base", base)
+            # It sometimes exits before the end of its log is printed.
+            attempts = (re.findall(r"Mean\s+KLD:\s+(\S+) ±\s+(\S+)\n", run(*command)) for _ in range(5))
+            found = next(filter(None, attempts))[0]
             record.write_text(json.dumps([float(number) for number in found]))
         mean, error = json.loads(record.read_text())
         return mean, error

@@ -60,12 +60,26 @@ def median_timing(command: Command, output_folder: Path) -> Timing:
 
 def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
     ours, peer = args.build / "bin", args.llama_cpp / "bin"
-    presets = [("Q4_K_M", True), ("Q4_K_M", False), ("IQ4_XS", True), ("Q8_0", False), ("Q4_0", False)]
+    presets = [("Q4_K_M", True), ("Q4_K_M", False), ("IQ4_XS", True), ("IQ2_M", True)]
+    presets += [("Q8_0", False), ("Q4_0", False)]
     for preset, calibrated in presets:
         flags = ["--imatrix", args.imatrix] if calibrated else []
         words = [*flags, args.model, out / "model.gguf", preset, args.threads]
         name = f"{preset} with imatrix" if calibrated else preset
         yield Job(name, [ours / "quantize", *words], [peer / "llama-quantize", *words])
+
+    words = ["--split-max-size", "500M", args.model, out / "part"]
+    yield Job("split", [ours / "gguf-split", *words], [peer / "llama-gguf-split", *words])
+    shards = args.folder / "shards"
+    shutil.rmtree(shards, ignore_errors=True)
+    shards.mkdir()
+    subprocess.run([ours / "gguf-split", "-q", *words[:-1], shards / "part"], check=True)
+    words = ["--merge", min(shards.iterdir()), out / "model.gguf"]
+    yield Job("merge", [ours / "gguf-split", *words], [peer / "llama-gguf-split", *words])
+    shutil.rmtree(shards)
+    for algorithm in ("xxh64", "sha256"):
+        words = [f"--{algorithm}", args.model]
+        yield Job(f"hash {algorithm}", [ours / "gguf-inspect", "hash", *words], [peer / "llama-gguf-hash", *words])
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ set -eu
 entries_of() {
     case $1 in
     build) echo gcc:cc libc6-dev:- pkg-config:pkg-config libcjson-dev:@libcjson libpcre2-dev:@libpcre2-8 \
-        libutf8proc-dev:@libutf8proc libxxhash-dev:@libxxhash zlib1g-dev:@zlib ;;
-    test) echo libcmocka-dev:@cmocka bats:bats jq:jq time:time ;;
+        libssl-dev:@libcrypto libutf8proc-dev:@libutf8proc libxxhash-dev:@libxxhash zlib1g-dev:@zlib ;;
+    test) echo libcmocka-dev:@cmocka bats:bats jq:jq parallel:parallel time:time ;;
     ci) echo clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
         python3-venv:- ;;
     arm64) echo gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:- qemu-user:qemu-aarch64 libgomp1:arm64:-

@@ -8,7 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0 // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #define CHUNK_BYTES 0 // one allocation each, so that overruns are caught
 #else
 #define CHUNK_BYTES (64 * KIB)

@@ -22,3 +22,10 @@ bool notes_add_tally(Notes *notes, NoteLevel level, Tally tally, const char *rem
         return notes_add(notes, level, error, "%s: %s and %zu more", remark, tally.first, tally.count - 1);
     return !tally.count || notes_add(notes, level, error, "%s: %s", remark, tally.first);
 }
+
+bool notes_refuse_warnings(const Notes *notes, Error *error) {
+    for (size_t i = 0; i < notes->count; i++)
+        if (notes->items[i].level == NOTE_WARNING)
+            FAIL(error, "%s (an error under --strict)", notes->items[i].text);
+    return true;
+}

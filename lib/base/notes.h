@@ -34,3 +34,5 @@ static inline void tally_add(Tally *tally, const char *name) {
 
 // Adds "<remark>: <first name> and N more", unless the tally is empty.
 bool notes_add_tally(Notes *notes, NoteLevel level, Tally tally, const char *remark, Error *error);
+// Fails with the first warning, if there is one.
+bool notes_refuse_warnings(const Notes *notes, Error *error);

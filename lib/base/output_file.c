@@ -111,3 +111,12 @@ void output_discard(OutputFile *file) {
         close(file->descriptor);
     file->state = OUTPUT_CLOSED;
 }
+
+bool output_patch(const char *path, uint64_t offset, const void *bytes, size_t size, Error *error) {
+    const OutputFile file = {.path = path, .descriptor = open(path, O_WRONLY | O_CLOEXEC)};
+    if (file.descriptor < 0)
+        FAIL_SYSTEM(error, "%s: cannot open for writing", path);
+    const bool ok = output_write(&file, offset, bytes, size, error) && output_sync(&file, error);
+    close(file.descriptor);
+    return ok;
+}

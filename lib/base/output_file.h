@@ -15,6 +15,8 @@ typedef struct {
 bool output_create(Arena *arena, const char *path, OutputFile *file, Error *error);
 // Uses the existing file itself, for a caller that holds it open. Discarding leaves it empty.
 bool output_open_in_place(const char *path, OutputFile *file, Error *error);
+// Overwrites a few bytes of an existing file with one write, and syncs it.
+bool output_patch(const char *path, uint64_t offset, const void *bytes, size_t size, Error *error);
 // Sets the size and claims the disk space.
 bool output_reserve(const OutputFile *file, uint64_t size, Error *error);
 

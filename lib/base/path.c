@@ -1,6 +1,7 @@
 // File names, and what is stored under them.
 #include "base/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -24,6 +25,7 @@ static PathStatus status_at(int descriptor, const char *path, int flags) {
         .size = (uint64_t)status.st_size,
         .modified_ns = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec),
         .permissions = status.st_mode & 0777,
+        .links = status.st_nlink,
     };
 }
 
@@ -57,6 +59,19 @@ bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *erro
     struct statvfs space;
     const bool known = statvfs(folder, &space) == 0 && space.f_blocks;
     *free_bytes = known ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX;
+    return true;
+}
+
+bool path_is_writable(const char *path) { return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0; }
+
+bool folder_list(Arena *arena, const char *folder, StringList *names, Error *error) {
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++)
+        TRY(arena_defer(arena, free, entries[i], error));
+    TRY(arena_defer(arena, free, entries, error));
+    for (int i = 0; i < count; i++)
+        TRY_APPEND(arena, names, error, entries[i]->d_name);
     return true;
 }
 

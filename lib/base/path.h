@@ -1,7 +1,7 @@
 // File names, and what is stored under them.
 #pragma once
 
-#include "base/arena.h"
+#include "base/text.h"
 
 #include <stdint.h>
 
@@ -12,6 +12,7 @@ typedef struct {
     uint64_t device, inode, size;
     int64_t modified_ns;
     unsigned permissions;
+    uint64_t links;
 } PathStatus;
 
 // Follows symbolic links. For PATH_MISSING, errno says why.
@@ -28,6 +29,9 @@ const char *path_follow_link(Arena *arena, const char *path, Error *error);
 
 // Fails unless files can be created in the folder. `free_bytes` is UINT64_MAX if the file system does not say.
 bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *error);
+bool path_is_writable(const char *path);
+// Appends the names in a folder, sorted. One that cannot be read counts as empty.
+bool folder_list(Arena *arena, const char *folder, StringList *names, Error *error);
 // A file that is already gone is no error.
 bool path_remove(const char *path, Error *error);
 bool path_rename(const char *from, const char *to, bool replace, Error *error);

@@ -24,7 +24,7 @@ typedef struct {
         TensorInfo *items;
         size_t count;
     } tensors;
-    uint64_t alignment, data_start;
+    uint64_t alignment, size, data_start; // the size is without the padding
 } Header;
 
 static inline uint64_t tensor_info_bytes(const TensorInfo *info) {
@@ -39,4 +39,5 @@ bool header_reject_known_format(const InputFile *file, Error *error);
 
 // Version 3, without the padding that follows. With NULL for `bytes` it only measures.
 size_t header_serialize(const Header *header, char *bytes);
+char *header_to_bytes(Arena *arena, const Header *header, size_t *size, Error *error);
 size_t header_tensor_entry_size(const char *name, const Shape *shape);

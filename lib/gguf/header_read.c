@@ -153,6 +153,7 @@ bool header_read(Arena *arena, const InputFile *file, Header *header, Error *err
     TRY(check_unique(&cursor, arena, header->tensors.items, tensor_count, sizeof(TensorInfo), "tensor"));
     if (!metadata_alignment(&header->metadata, &header->alignment, error))
         FAIL_WITHIN(error, "%s", file->path);
+    header->size = cursor.position;
     header->data_start = round_up(cursor.position, header->alignment);
     return check_placement(&cursor, header);
 }

@@ -61,3 +61,9 @@ size_t header_serialize(const Header *header, char *bytes) { // NOLINT(readabili
         put_tensor_info(&sink, &header->tensors.items[i]);
     return sink.size;
 }
+
+char *header_to_bytes(Arena *arena, const Header *header, size_t *size, Error *error) {
+    char *bytes = ARENA_NEW(arena, char, header_serialize(header, NULL), error);
+    *size = header_serialize(header, bytes);
+    return bytes;
+}

@@ -3,8 +3,10 @@
 
 #include "base/text.h"
 
+#include <cJSON.h>
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -37,17 +39,75 @@ static bool parse_fixed_size(ValueType type, const char *text, uint64_t *bits) {
     return value_traits(type)->class == CLASS_FLOAT ? parse_float(type, text, bits) : parse_integer(type, text, bits);
 }
 
-bool value_parse(Arena *arena, ValueType type, const char *text, Value *value, Error *error) {
-    char *copy = arena_copy(arena, text, strlen(text), error);
-    TRY(copy);
-    *value = (Value){type, .bytes = copy, .size = strlen(copy)};
-    if (type == VALUE_STRING)
-        return true;
+static bool parse_scalar(ValueType type, const char *text, char *bytes, Error *error) {
+    char trimmed[128];
     uint64_t bits = 0;
-    if (!parse_fixed_size(type, text_trim(copy), &bits))
+    const bool fits = (size_t)snprintf(trimmed, sizeof trimmed, "%s", text) < sizeof trimmed;
+    if (!fits || !parse_fixed_size(type, text_trim(trimmed), &bits))
         FAIL_USAGE(error, "'%s' is not a value that %s can hold", text, value_traits(type)->name);
-    value->size = value_traits(type)->size;
-    return (value->bytes = arena_copy(arena, &bits, value->size, error)) != NULL;
+    memcpy(bytes, &bits, value_traits(type)->size);
+    return true;
+}
+
+// A number may also be quoted, which is the only exact way to write one beyond 2^53.
+static bool parse_element(ValueType type, const cJSON *item, char **end, Error *error) {
+    if (type == VALUE_STRING && cJSON_IsString(item)) {
+        const uint64_t length = strlen(item->valuestring);
+        *end = mempcpy(mempcpy(*end, &length, sizeof length), item->valuestring, length);
+        return true;
+    }
+    char number[32];
+    snprintf(number, sizeof number, "%.17g", item->valuedouble);
+    const char *text = cJSON_IsNumber(item) ? number : cJSON_GetStringValue(item);
+    if (cJSON_IsBool(item))
+        text = cJSON_IsTrue(item) ? "true" : "false";
+    if (!text || type == VALUE_STRING)
+        FAIL_USAGE(error, "it is not of type %s", value_traits(type)->name);
+    if (value_traits(type)->class != CLASS_FLOAT && fabs(item->valuedouble) >= 0x1p53)
+        FAIL_USAGE(error, "put quotes around a number this large");
+    *end += value_traits(type)->size;
+    return parse_scalar(type, text, *end - value_traits(type)->size, error);
+}
+
+static void delete_json(void *json) { cJSON_Delete(json); }
+
+static bool parse_array(Arena *arena, const char *text, Value *value, Error *error) {
+    if (value->element_type == VALUE_ARRAY)
+        FAIL_USAGE(error, "nested arrays cannot be set");
+    cJSON *array = cJSON_ParseWithOpts(text, NULL, true);
+    TRY(arena_defer(arena, delete_json, array, error));
+    if (!cJSON_IsArray(array))
+        FAIL_USAGE(error, "an array is written in JSON, as in [1, 2] or [\"a\", \"b\"]");
+    for (const char *escape = text; (escape = strchr(escape, '\\')); escape += 2)
+        if (text_starts_with(escape, "\\u0000")) // cJSON would cut the string there
+            FAIL_USAGE(error, "a string cannot hold \\u0000");
+    char *bytes = ARENA_NEW(arena, char, strlen(text) + 8 * (size_t)cJSON_GetArraySize(array), error), *end = bytes;
+    TRY(bytes);
+    size_t count = 0;
+    for (const cJSON *item = array->child; item; item = item->next, count++)
+        if (!parse_element(value->element_type, item, &end, error))
+            FAIL_WITHIN(error, "element %zu", count);
+    *value = (Value){VALUE_ARRAY, value->element_type, count, bytes, (size_t)(end - bytes)};
+    return true;
+}
+
+bool value_parse(Arena *arena, const char *text, Value *value, Error *error) {
+    if (value->type == VALUE_ARRAY)
+        return parse_array(arena, text, value, error);
+    if (value->type == VALUE_STRING) {
+        *value = (Value){VALUE_STRING, .bytes = text, .size = strlen(text)};
+        return true;
+    }
+    char *bytes = ARENA_NEW(arena, char, sizeof(uint64_t), error);
+    *value = (Value){value->type, .bytes = bytes, .size = value_traits(value->type)->size};
+    return bytes && parse_scalar(value->type, text, bytes, error);
+}
+
+bool value_text_is_ambiguous(const char *text) {
+    Error ignored;
+    char bytes[sizeof(uint64_t)];
+    return *text == '[' || parse_scalar(VALUE_F64, text, bytes, &ignored) ||
+           parse_scalar(VALUE_BOOL, text, bytes, &ignored);
 }
 
 static ValueType usual_integer_type(const char *text) {
@@ -59,18 +119,35 @@ static ValueType usual_integer_type(const char *text) {
     return *text == '-' ? VALUE_I64 : VALUE_U64;
 }
 
-bool value_type_from_name(const char *name, const Value *existing, const char *text, ValueType *type) {
-    const ValueClass class = existing ? value_traits(existing->type)->class : CLASS_ARRAY;
-    if (strcasecmp(name, "int") == 0) {
-        *type = class == CLASS_SIGNED || class == CLASS_UNSIGNED ? existing->type : usual_integer_type(text);
-        return true;
-    }
-    if (strcasecmp(name, "float") == 0) {
-        *type = class == CLASS_FLOAT ? existing->type : VALUE_F32;
-        return true;
-    }
-    for (*type = 0; *type < VALUE_TYPE_COUNT; ++*type)
-        if (*type != VALUE_ARRAY && strcasecmp(name, value_traits(*type)->name) == 0)
-            return true;
-    return false;
+static bool is_named(const char *text, const char *name) {
+    const size_t length = strlen(name);
+    return strncasecmp(text, name, length) == 0 && (text[length] == ':' || text_starts_with(text + length, "[]:"));
+}
+
+// VALUE_ARRAY if there is none.
+static ValueType exact_type(const char *text) {
+    for (ValueType type = 0; type < VALUE_TYPE_COUNT; type++)
+        if (is_named(text, value_traits(type)->name))
+            return type;
+    return VALUE_ARRAY;
+}
+
+const char *value_skip_type(const char *text) {
+    const bool typed = is_named(text, "int") || is_named(text, "float") || exact_type(text) != VALUE_ARRAY;
+    return typed ? strchr(text, ':') + 1 : text;
+}
+
+Value value_stated_form(const char *typed_text, const Value *existing, const char *text) {
+    const bool is_array = strchr(typed_text, ':')[-1] == ']';
+    ValueType before = VALUE_STRING, type = exact_type(typed_text);
+    if (existing)
+        before = existing->type == VALUE_ARRAY ? existing->element_type : existing->type;
+    const ValueClass class = value_traits(before)->class;
+    if (is_named(typed_text, "float"))
+        type = class == CLASS_FLOAT ? before : VALUE_F32;
+    else if (is_named(typed_text, "int") && (class == CLASS_SIGNED || class == CLASS_UNSIGNED))
+        type = before;
+    else if (is_named(typed_text, "int"))
+        type = is_array ? VALUE_I32 : usual_integer_type(text);
+    return is_array ? (Value){VALUE_ARRAY, type} : (Value){type};
 }

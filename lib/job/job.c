@@ -2,7 +2,6 @@
 #include "job/job.h"
 
 #include "base/numbers.h"
-#include "model/edits.h"
 #include "model/layers.h"
 #include "tensor/ops.h"
 
@@ -12,6 +11,8 @@ static bool open_source(Arena *arena, Job *job, Error *error) {
     const JobOptions *options = job->options;
     Model *source = &job->source;
     TRY(model_open(arena, options->input, source, error));
+    if (!options->output)
+        TRY(model_open_file(arena, source->files.items[0], source, error));
     if (options->pruned_layers.count)
         TRY(model_prune_layers(arena, source, options->pruned_layers.items, options->pruned_layers.count, error));
     if (options->presets.count && !options->splitting.like_input && source->tensors.count)
@@ -30,11 +31,11 @@ static bool plan_output(Arena *arena, Job *job, const Importance *importance, si
         TRY(recipe_apply(arena, model, output->preset, &options->recipe, importance, output->decisions, &job->notes,
                          error));
     }
-    for (size_t i = 0; i < options->overrides.count; i++)
-        TRY(metadata_apply_override(arena, &model->metadata, options->overrides.items[i], error));
-    const char *path = output->preset
-                           ? text_replace(arena, options->output, TYPE_PLACEHOLDER, output->preset->name, error)
-                           : options->output;
+    for (size_t i = 0; i < options->edits.count; i++)
+        TRY(metadata_edit(arena, &model->metadata, options->edits.items[i], &job->notes, error));
+    const char *path = options->output ? options->output : model->files.items[0]->path;
+    if (output->preset)
+        path = text_replace(arena, path, TYPE_PLACEHOLDER, output->preset->name, error);
     return path && plan_make(arena, model, path, options->splitting, &job->plans[index], &job->notes, error);
 }
 
@@ -46,7 +47,9 @@ static bool check_destination(Arena *arena, Job *job, Error *error) {
         FAIL_USAGE(error, "--part shares out shards, so it needs --split-max-size or --split-max-tensors");
     if (options->destination.resume && !may_split)
         TRY(notes_add(&job->notes, NOTE_WARNING, error, "--resume has no effect: only shards can be resumed"));
-    if (plans_check_destination(arena, job->plans, job->output_count, &options->destination, error))
+    job->destination = options->destination;
+    job->destination.replaces_input = !options->output;
+    if (plans_check_destination(arena, job->plans, job->output_count, &job->destination, &job->notes, error))
         return true;
     return options->dry_run && notes_add(&job->notes, NOTE_WARNING, error, "a real run would stop: %s", error->message);
 }
@@ -68,12 +71,9 @@ bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error 
     for (size_t i = 0; i < job->output_count; i++)
         TRY(plan_output(arena, job, &importance, i, error));
     TRY(check_destination(arena, job, error));
-    for (size_t i = 0; options->strict && i < job->notes.count; i++)
-        if (job->notes.items[i].level == NOTE_WARNING)
-            FAIL(error, "%s (an error under --strict)", job->notes.items[i].text);
-    return true;
+    return !options->strict || notes_refuse_warnings(&job->notes, error);
 }
 
 bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error) {
-    return plans_write(arena, job->plans, job->output_count, &job->options->destination, execution, error);
+    return plans_write(arena, job->plans, job->output_count, &job->destination, execution, error);
 }

@@ -1,6 +1,7 @@
 // One run from options to files: open, transform, plan, write. Every tool that writes a model goes through it.
 #pragma once
 
+#include "model/edits.h"
 #include "recipe/recipe.h"
 #include "write/write.h"
 
@@ -8,7 +9,8 @@
 #define TYPE_PLACEHOLDER "{type}"
 
 typedef struct {
-    const char *input, *output;
+    const char *input;
+    const char *output; // NULL to replace the input, or the first shard of its set
     struct {
         const Preset **items;
         size_t count;
@@ -19,7 +21,7 @@ typedef struct {
         uint64_t *items;
         size_t count;
     } pruned_layers;
-    StringList overrides; // KEY=TYPE:VALUE
+    Edits edits;
     Splitting splitting;
     Destination destination;
     bool strict;  // warnings are errors
@@ -38,6 +40,7 @@ typedef struct {
     size_t output_count;
     JobOutput *outputs;
     Plan *plans;
+    Destination destination;
     Notes notes;
 } Job;
 

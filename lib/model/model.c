@@ -10,6 +10,10 @@ bool model_copy(Arena *arena, const Model *from, Model *to, Error *error) {
     return metadata_copy(arena, &from->metadata, &to->metadata, error);
 }
 
+bool model_index_tensors(Arena *arena, const Model *model, NameIndex *index, Error *error) {
+    return name_index_build(arena, model->tensors.items, model->tensors.count, sizeof(ModelTensor), index, error);
+}
+
 const char *model_architecture(const Model *model) { return metadata_string(&model->metadata, KEY_ARCHITECTURE, ""); }
 
 MetadataEntry *model_setting(const Model *model, const char *name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/input_file.h"
+#include "base/name_index.h"
 #include "gguf/metadata.h"
 #include "tensor/tensor.h"
 
@@ -31,6 +32,8 @@ bool model_open(Arena *arena, const char *path, Model *model, Error *error);
 bool model_open_file(Arena *arena, const InputFile *file, Model *model, Error *error);
 // The copy's metadata and list of tensors can be changed without changing the original's.
 bool model_copy(Arena *arena, const Model *from, Model *to, Error *error);
+
+bool model_index_tensors(Arena *arena, const Model *model, NameIndex *index, Error *error);
 
 const char *model_architecture(const Model *model);
 // Looks up "<architecture>.<name>".

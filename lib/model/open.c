@@ -14,7 +14,7 @@ enum { MAX_OPEN_SHARDS = 32 };
 static bool add_file(Arena *arena, const InputFile *file, const Header *header, Model *model, Error *error) {
     if (!model->files.count) {
         model->metadata = header->metadata;
-        model->ends_unpadded = file->status.size < header->data_start;
+        model->ends_unpadded = file->status.size == header->size;
     }
     for (size_t i = 0; i < header->tensors.count; i++) {
         const TensorInfo *info = &header->tensors.items[i];
@@ -71,7 +71,7 @@ static bool add_shards(Arena *arena, const char *named_path, ShardKeys set, Mode
 
 static bool check_set(Arena *arena, const char *path, ShardKeys set, const Model *model, Error *error) {
     NameIndex names;
-    TRY(name_index_build(arena, model->tensors.items, model->tensors.count, sizeof(ModelTensor), &names, error));
+    TRY(model_index_tensors(arena, model, &names, error));
     const char *twice = name_index_duplicate(&names);
     if (twice)
         FAIL(error, "%s: tensor %s is in two shards, so they are not all from one set", path, twice);

@@ -55,3 +55,19 @@ bool shard_path_parse(const char *path, size_t *prefix_length, uint64_t *index, 
     *count = strtoull(path + *prefix_length + strlen("-00001-of-"), NULL, 10);
     return *index < *count;
 }
+
+static bool is_later_shard(const char *path, const char *before) {
+    size_t length = 0, before_length = 0;
+    uint64_t index = 0, count = 0, before_index = 0, before_count = 0;
+    return shard_path_parse(path, &length, &index, &count) &&
+           shard_path_parse(before, &before_length, &before_index, &before_count) && length == before_length &&
+           memcmp(path, before, length) == 0 && count == before_count && index > before_index;
+}
+
+void shard_paths_collapse(StringList *paths) {
+    size_t kept = 0;
+    for (size_t i = 0; i < paths->count; i++)
+        if (!kept || !is_later_shard(paths->items[i], paths->items[kept - 1]))
+            paths->items[kept++] = paths->items[i];
+    paths->count = kept;
+}

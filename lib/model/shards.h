@@ -1,6 +1,7 @@
 // The names and keys that tie the shards of a set together.
 #pragma once
 
+#include "base/text.h"
 #include "gguf/metadata.h"
 
 #define MAX_SHARDS 65535
@@ -23,3 +24,5 @@ bool is_shard_key(const char *key);
 const char *shard_path(Arena *arena, const char *prefix, uint64_t index, uint64_t count, Error *error);
 // False if the path is not named like a shard.
 bool shard_path_parse(const char *path, size_t *prefix_length, uint64_t *index, uint64_t *count);
+// Drops each path that names a later shard of the set before it, as a shell wildcard over a set gives them.
+void shard_paths_collapse(StringList *paths);

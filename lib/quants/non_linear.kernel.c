@@ -19,7 +19,8 @@ static const Format iq4_xs_format = {.weights = 256,
                                      .highest = 113,
                                      .scale = SCALE_MULTIPLIED,
                                      .multiplier = {-32, 1, 63}};
-static const Tuning iq4_xs_tuning = {{{4, 1, -20, 15}, {16, 1, -28, 26}, {64, 1, -30, 44}}, .headroom = 1.22F};
+// Clipping more lowers the error a little, but without an imatrix it can raise the KL divergence a lot.
+static const Tuning iq4_xs_tuning = {{{4, 1, -20, 15}, {16, 1, -24, 12}, {64, 1, -30, 20}}, .headroom = 1.22F};
 INLINE void iq4_xs_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     UNROLL

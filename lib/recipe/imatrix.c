@@ -11,7 +11,7 @@ enum { MAX_DAT_ENTRIES = 1 << 20, MAX_DAT_NAME_BYTES = 4096 };
 
 static bool read_gguf_entries(Arena *arena, const Model *model, Imatrix *imatrix, Error *error) {
     NameIndex names;
-    TRY(name_index_build(arena, model->tensors.items, model->tensors.count, sizeof(ModelTensor), &names, error));
+    TRY(model_index_tensors(arena, model, &names, error));
     for (const ModelTensor *tensor = model->tensors.items; tensor < model->tensors.items + model->tensors.count;
          tensor++) {
         if (!text_ends_with(tensor->name, SUMS_SUFFIX))

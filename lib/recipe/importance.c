@@ -117,7 +117,7 @@ bool importance_find(Arena *arena, const Model *model, const ImportanceOptions *
     if (options->imatrix_path)
         TRY(attach_imatrix(arena, model, isa, importance, notes, error));
     NameIndex names;
-    TRY(name_index_build(arena, model->tensors.items, model->tensors.count, sizeof(ModelTensor), &names, error));
+    TRY(model_index_tensors(arena, model, &names, error));
     for (size_t i = 0; i < model->tensors.count; i++)
         TRY(estimate_importance(arena, &names, &model->tensors.items[i], &importance->tensors[i].estimate, error));
     return true;

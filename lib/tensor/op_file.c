@@ -39,11 +39,17 @@ const Tensor *tensor_from_file(Arena *arena, const InputFile *file, uint64_t off
     return &stored->tensor;
 }
 
+const InputFile *tensor_storage(const Tensor *tensor, uint64_t *offset) {
+    TRY(tensor->op == &file_op);
+    *offset = ((const FileTensor *)tensor)->offset;
+    return ((const FileTensor *)tensor)->file;
+}
+
 const Tensor *tensor_reshape_stored(Arena *arena, const Tensor *stored, Shape shape, Error *error) {
     TRY(stored);
-    if (stored->op != &file_op || shape_weights(&shape) != tensor_weights(stored) ||
-        !type_fits(stored->type, shape_columns(&shape)))
+    uint64_t offset = 0;
+    const InputFile *file = tensor_storage(stored, &offset);
+    if (!file || shape_weights(&shape) != tensor_weights(stored) || !type_fits(stored->type, shape_columns(&shape)))
         FAIL(error, "cannot reshape %s to %s", shape_text(&stored->shape).text, shape_text(&shape).text);
-    const FileTensor *source = (const FileTensor *)stored;
-    return tensor_from_file(arena, source->file, source->offset, stored->type, shape, error);
+    return tensor_from_file(arena, file, offset, stored->type, shape, error);
 }

@@ -7,6 +7,8 @@
 
 const Tensor *tensor_from_file(Arena *arena, const InputFile *file, uint64_t offset, TensorType type, Shape shape,
                                Error *error);
+// Where a tensor that is stored in a file starts. NULL for any other.
+const InputFile *tensor_storage(const Tensor *tensor, uint64_t *offset);
 // The same values under another shape. Only for a tensor that is stored in a file.
 const Tensor *tensor_reshape_stored(Arena *arena, const Tensor *stored, Shape shape, Error *error);
 

@@ -69,3 +69,32 @@ bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, 
     }
     return first_failure == UINT64_MAX;
 }
+
+typedef struct {
+    size_t count;
+    uint64_t *starts;
+    GroupTask *task;
+    void *context;
+} Groups;
+
+static bool run_in_group(void *context, uint64_t index, Worker *worker) {
+    const Groups *groups = context;
+    size_t low = 0, high = groups->count;
+    while (high - low > 1) {
+        const size_t middle = (low + high) / 2;
+        *(groups->starts[middle] <= index ? &low : &high) = middle;
+    }
+    return groups->task(groups->context, low, index - groups->starts[low], worker);
+}
+
+bool run_task_groups(size_t group_count, GroupSize *size, GroupTask *task, void *context, Isa isa, int threads,
+                     Error *error) {
+    Groups groups = {group_count, calloc(group_count + 1, sizeof(uint64_t)), task, context};
+    if (!groups.starts)
+        FAIL(error, "out of memory");
+    for (size_t i = 0; i < group_count; i++)
+        groups.starts[i + 1] = groups.starts[i] + size(context, i);
+    const bool ok = run_tasks(groups.starts[group_count], run_in_group, &groups, isa, threads, error);
+    free(groups.starts);
+    return ok;
+}

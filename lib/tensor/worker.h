@@ -39,3 +39,9 @@ bool tensor_read(const Tensor *tensor, Rect rect, void *out, Isa isa, Error *err
 typedef bool Task(void *context, uint64_t index, Worker *worker);
 // Starts the tasks in order. After a failure no more start, and the error is that of the first task to have one.
 bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error);
+
+typedef bool GroupTask(void *context, size_t group, uint64_t index, Worker *worker);
+typedef uint64_t GroupSize(void *context, size_t group);
+// The same for the tasks of several groups, such as the tiles of several tensors, with no barrier between groups.
+bool run_task_groups(size_t group_count, GroupSize *size, GroupTask *task, void *context, Isa isa, int threads,
+                     Error *error);

@@ -2,6 +2,7 @@
 #include "write/destination.h"
 
 #include "base/numbers.h"
+#include "write/patch.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -116,11 +117,13 @@ static bool choose_action(Plan *plan, size_t index, const Occupant *first, const
         shard->action = shard->action == SHARD_CREATE ? SHARD_KEEP : shard->action;
         return true;
     }
+    if (destination->replaces_input && !destination->force && !path_is_writable(shard->path))
+        FAIL(error, "%s: is read-only; write a copy with -o, or use --force", shard->path);
     const Occupant occupant = examine(shard->path);
     const bool empty = !status.size || occupant.unfinished;
     if (!empty && destination->no_clobber)
         FAIL(error, "%s: already exists, and --no-clobber was given", shard->path);
-    if (!empty && !destination->force && !is_same_kind(plan, &occupant, first))
+    if (!empty && !destination->force && !destination->replaces_input && !is_same_kind(plan, &occupant, first))
         FAIL(error, "%s: already exists and is %s; choose another name, or replace it with --force", shard->path,
              occupant.is_gguf ? "another model or type" : "not a readable GGUF");
     if (shard->action == SHARD_CREATE)
@@ -137,9 +140,28 @@ static bool choose_actions(Arena *arena, Plan *plan, const Destination *destinat
     const Occupant first = plan->is_set ? examine(shards[0].path) : (Occupant){0};
     for (size_t i = 0; i < plan->shards.count; i++)
         TRY(choose_action(plan, i, &first, destination, error));
+    if (destination->replaces_input)
+        TRY(patch_plan(arena, plan, error));
     if (!plan->is_set && shards[0].action != SHARD_FILL)
         TRY(shards[0].path = path_follow_link(arena, shards[0].path, error));
     return true;
+}
+
+// Shards of the same name but another count stay, and a wildcard would pick them up.
+static bool note_other_sets(Arena *arena, const Plan *plan, const char *folder, Notes *notes, Error *error) {
+    const char *own = path_base_name(plan->shards.items[0].path);
+    size_t own_length = 0, length = 0;
+    uint64_t index = 0, count = 0;
+    StringList names = {0};
+    if (!plan->is_set || !shard_path_parse(own, &own_length, &index, &count))
+        return true;
+    TRY(folder_list(arena, folder, &names, error));
+    Tally others = {0};
+    for (size_t i = 0; i < names.count; i++)
+        if (shard_path_parse(names.items[i], &length, &index, &count) && length == own_length &&
+            memcmp(names.items[i], own, length) == 0 && count != plan->shards.count)
+            tally_add(&others, names.items[i]);
+    return notes_add_tally(notes, NOTE_INFO, others, "another set with this name is left in the folder", error);
 }
 
 static uint64_t bytes_to_write(const Plan *plan) {
@@ -149,17 +171,19 @@ static uint64_t bytes_to_write(const Plan *plan) {
     return bytes;
 }
 
-bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Error *error) {
+bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Notes *notes,
+                             Error *error) {
     PathStatus *folders = ARENA_NEW(arena, PathStatus, count, error);
     TRY(folders);
     for (size_t i = 0; i < count; i++) {
         TRY(choose_actions(arena, &plans[i], destination, error));
         const Shard *first = &plans[i].shards.items[0];
-        if (first->action == SHARD_FILL) // its folder may be one that only the caller can use
+        if (first->action == SHARD_FILL || first->action == SHARD_PATCH) // these need no new file
             continue;
         const char *folder = path_folder(arena, first->path, error);
         uint64_t free_bytes = 0, needed = 0;
         TRY(folder && folder_check_writable(folder, &free_bytes, error));
+        TRY(note_other_sets(arena, &plans[i], folder, notes, error));
         folders[i] = path_status(folder);
         for (size_t other = 0; other <= i; other++)
             needed += folders[other].device == folders[i].device ? bytes_to_write(&plans[other]) : 0;

@@ -16,7 +16,8 @@ typedef struct {
 } Destination;
 
 // Sets each shard's action, and checks the folders and their free space.
-bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Error *error);
+bool plans_check_destination(Arena *arena, Plan *plans, size_t count, const Destination *destination, Notes *notes,
+                             Error *error);
 
 // Whether the file is this shard of this set, whole.
 bool shard_is_at(const Plan *plan, size_t index, const char *path);

@@ -1,8 +1,6 @@
 // Takes one plan's files from creation to their final names.
 #include "write/landing.h"
 
-#include <stdlib.h>
-
 // Whether a file under a shard's name is one that this run must replace or, as one part of a job, clear away.
 static bool is_in_the_way(const Landing *landing, size_t index) {
     const char *path = landing->plan->shards.items[index].path;
@@ -22,14 +20,13 @@ bool landing_start(Arena *arena, const Plan *plan, const Destination *destinatio
 }
 
 static bool write_header(const Shard *shard, const OutputFile *file, Error *error) {
-    char *bytes = malloc(header_serialize(&shard->header, NULL));
-    if (!bytes)
-        FAIL(error, "out of memory");
-    const size_t size = header_serialize(&shard->header, bytes);
-    if (shard->action == SHARD_FILL)
+    Arena arena = {0};
+    size_t size = 0;
+    char *bytes = header_to_bytes(&arena, &shard->header, &size, error);
+    if (bytes && shard->action == SHARD_FILL)
         memcpy(bytes, UNFINISHED_MAGIC, 4); // NOLINT(bugprone-not-null-terminated-result)
-    const bool ok = output_write(file, 0, bytes, size, error);
-    free(bytes);
+    const bool ok = bytes && output_write(file, 0, bytes, size, error);
+    arena_free(&arena);
     return ok;
 }
 

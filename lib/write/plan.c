@@ -54,8 +54,11 @@ static uint64_t draft_size(Draft draft) {
 }
 
 static bool finish_shard(Arena *arena, Plan *plan, Draft draft, Error *error) {
-    const bool unpadded = !plan->is_set && !plan->model->tensors.count && plan->model->ends_unpadded;
-    draft.shard.size = unpadded ? draft.header_bytes : draft_size(draft);
+    // Without tensors, padding is optional. A file that had some always gets some, so that an edit can be reversed.
+    if (!plan->model->tensors.count && !plan->model->ends_unpadded)
+        draft.header_bytes++;
+    draft.shard.size =
+        !plan->model->tensors.count && plan->model->ends_unpadded ? draft.header_bytes : draft_size(draft);
     draft.shard.header.data_start = draft.shard.size - draft.data_bytes;
     plan->size += draft.shard.size;
     TRY_APPEND(arena, &plan->shards, error, draft.shard);
@@ -95,10 +98,10 @@ static bool make_set_id(Arena *arena, Plan *plan, Error *error) {
     uint64_t hash = 0;
     hash_mix(&hash, GGUFKIT_VERSION, sizeof GGUFKIT_VERSION);
     for (size_t i = 0; i < plan->shards.count; i++) {
-        const Header *header = &plan->shards.items[i].header;
-        char *bytes = ARENA_NEW(arena, char, header_serialize(header, NULL), error);
+        size_t size = 0;
+        const char *bytes = header_to_bytes(arena, &plan->shards.items[i].header, &size, error);
         TRY(bytes);
-        hash_mix(&hash, bytes, header_serialize(header, bytes));
+        hash_mix(&hash, bytes, size);
     }
     for (size_t i = 0; i < model->tensors.count; i++)
         TRY(tensor_fingerprint(model->tensors.items[i].data, &hash, error));

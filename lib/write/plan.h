@@ -18,6 +18,7 @@ typedef enum {
     SHARD_CREATE,
     SHARD_REPLACE,
     SHARD_FILL,       // an empty file, written in place
+    SHARD_PATCH,      // the input itself, of which one sector changes
     SHARD_KEEP,       // finished by an earlier run
     SHARD_STAGED,     // finished, and waiting under its staging name
     SHARD_OTHER_PART, // another run's work
@@ -42,6 +43,11 @@ typedef struct {
     bool is_set;
     char set_id[SET_ID_LENGTH + 1];
     uint64_t size;
+    struct {
+        uint64_t offset;
+        const char *bytes;
+        size_t size;
+    } patch; // for SHARD_PATCH
 } Plan;
 
 bool plan_make(Arena *arena, const Model *model, const char *path, Splitting splitting, Plan *plan, Notes *notes,

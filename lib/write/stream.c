@@ -5,29 +5,19 @@
 #include "tensor/tiling.h"
 #include "tensor/worker.h"
 
-#include <omp.h>
-
 // A task is large enough to make one efficient write, and small enough to keep all threads busy to the end.
 enum { TASK_BYTES = 1024 * 1024, TASK_WEIGHTS = 2 * 1024 * 1024 };
 
 typedef struct {
     Tiling tiling;
-    uint64_t tiles_per_task, first_task;
+    uint64_t tiles_per_task;
 } TensorWork;
 
 typedef struct {
     const StreamTarget *targets;
-    size_t target_count, first_tensor, tensor_count;
-    TensorWork *work;
+    size_t target_count, first_tensor;
     Progress *progress;
 } Stream;
-
-bool progress_report(Progress *progress, Error *error) {
-    const Execution *execution = progress->execution;
-    if (execution->report && !execution->report(execution->context, progress->done, progress->total))
-        RETURN_FAILURE_AFTER(error_set(error, ERROR_CANCELLED, "interrupted"));
-    return true;
-}
 
 static const Tensor *data_of(const StreamTarget *target, size_t tensor) {
     return target->model->tensors.items[tensor].data;
@@ -47,13 +37,10 @@ static TensorWork divide_work(const Stream *stream, size_t tensor) {
     return (TensorWork){tiling, max_u64(min_u64(task_bytes / tile_bytes, TASK_WEIGHTS / tile_weights), 1)};
 }
 
-static size_t work_of_task(const Stream *stream, uint64_t task) {
-    size_t low = 0, high = stream->tensor_count;
-    while (high - low > 1) {
-        const size_t middle = (low + high) / 2;
-        *(stream->work[middle].first_task <= task ? &low : &high) = middle;
-    }
-    return low;
+static uint64_t count_tasks(void *context, size_t index) {
+    const Stream *stream = context;
+    const TensorWork work = divide_work(stream, stream->first_tensor + index);
+    return divide_up(tiling_count(work.tiling), work.tiles_per_task);
 }
 
 static bool write_rect(const StreamTarget *target, size_t tensor, Rect rect, const char *bytes, Error *error) {
@@ -69,14 +56,14 @@ static bool write_rect(const StreamTarget *target, size_t tensor, Rect rect, con
     return true;
 }
 
-static bool run_task(void *context, uint64_t task, Worker *worker) {
+static bool run_task(void *context, size_t index, uint64_t task, Worker *worker) {
     const Stream *stream = context;
-    const size_t index = work_of_task(stream, task), tensor = stream->first_tensor + index;
-    const TensorWork *work = &stream->work[index];
-    const uint64_t first_tile = (task - work->first_task) * work->tiles_per_task;
-    const uint64_t end_tile = min_u64(first_tile + work->tiles_per_task, tiling_count(work->tiling));
-    Rect whole = tiling_rect(work->tiling, first_tile);
-    const Rect last = tiling_rect(work->tiling, end_tile - 1);
+    const size_t tensor = stream->first_tensor + index;
+    const TensorWork work = divide_work(stream, tensor);
+    const uint64_t first_tile = task * work.tiles_per_task;
+    const uint64_t end_tile = min_u64(first_tile + work.tiles_per_task, tiling_count(work.tiling));
+    Rect whole = tiling_rect(work.tiling, first_tile);
+    const Rect last = tiling_rect(work.tiling, end_tile - 1);
     whole.rows = last.row + last.rows - whole.row;
 
     char *buffers[MAX_OUTPUTS];
@@ -84,7 +71,7 @@ static bool run_task(void *context, uint64_t task, Worker *worker) {
         TRY(buffers[i] =
                 worker_scratch(worker, type_bytes(data_of(&stream->targets[i], tensor)->type, rect_weights(whole))));
     for (uint64_t tile = first_tile; tile < end_tile; tile++) {
-        const Rect rect = tiling_rect(work->tiling, tile);
+        const Rect rect = tiling_rect(work.tiling, tile);
         for (size_t i = 0; i < stream->target_count; i++) {
             const Model *model = stream->targets[i].model;
             const Tensor *data = data_of(&stream->targets[i], tensor);
@@ -95,33 +82,19 @@ static bool run_task(void *context, uint64_t task, Worker *worker) {
     }
     for (size_t i = 0; i < stream->target_count; i++) {
         TRY(write_rect(&stream->targets[i], tensor, whole, buffers[i], worker->error));
-        stream->progress->done += type_bytes(data_of(&stream->targets[i], tensor)->type, rect_weights(whole));
+        TRY(progress_add(stream->progress, type_bytes(data_of(&stream->targets[i], tensor)->type, rect_weights(whole)),
+                         worker->error));
     }
-    return omp_get_thread_num() != 0 || progress_report(stream->progress, worker->error);
-}
-
-static bool run_stream(Stream *stream, Error *error) {
-    const Execution *execution = stream->progress->execution;
-    uint64_t tasks = 0;
-    for (size_t i = 0; i < stream->tensor_count; i++) {
-        const size_t tensor = stream->first_tensor + i;
-        for (const StreamTarget *target = stream->targets; target < stream->targets + stream->target_count; target++)
-            if (!tensor_prepare(data_of(target, tensor), execution->isa, execution->threads, error))
-                return model_blame_tensor(&target->model->tensors.items[tensor], error);
-        TensorWork *work = &stream->work[i];
-        *work = divide_work(stream, tensor);
-        work->first_task = tasks;
-        tasks += divide_up(tiling_count(work->tiling), work->tiles_per_task);
-    }
-    return run_tasks(tasks, run_task, stream, execution->isa, execution->threads, error);
+    return true;
 }
 
 bool stream_tensors(const StreamTarget *targets, size_t target_count, size_t first, size_t end, Progress *progress,
                     Error *error) {
-    Arena arena = {0};
-    Stream stream = {targets, target_count, first, end - first, ARENA_NEW(&arena, TensorWork, end - first, error),
-                     progress};
-    const bool ok = stream.work && run_stream(&stream, error);
-    arena_free(&arena);
-    return ok;
+    const Execution *execution = progress->execution;
+    for (size_t tensor = first; tensor < end; tensor++)
+        for (const StreamTarget *target = targets; target < targets + target_count; target++)
+            if (!tensor_prepare(data_of(target, tensor), execution->isa, execution->threads, error))
+                return model_blame_tensor(&target->model->tensors.items[tensor], error);
+    Stream stream = {targets, target_count, first, progress};
+    return run_task_groups(end - first, count_tasks, run_task, &stream, execution->isa, execution->threads, error);
 }

@@ -2,26 +2,10 @@
 #pragma once
 
 #include "base/output_file.h"
+#include "tensor/progress.h"
 #include "write/plan.h"
 
 enum { MAX_OUTPUTS = 48 };
-
-typedef struct {
-    Isa isa;
-    int threads;
-    // Optional. Called on the calling thread with bytes of tensor data; returning false cancels the work.
-    bool (*report)(void *context, uint64_t done, uint64_t total);
-    void *context;
-} Execution;
-
-typedef struct {
-    const Execution *execution;
-    _Atomic uint64_t done;
-    uint64_t total;
-} Progress;
-
-// Fails if the caller wants to cancel.
-bool progress_report(Progress *progress, Error *error);
 
 typedef struct {
     const Model *model;

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "write/landing.h"
+#include "write/patch.h"
 
 typedef struct {
     Landing landing;
@@ -30,7 +31,7 @@ static bool write_shards(Output *outputs, size_t count, Progress *progress, Erro
     for (size_t tensor = 0;;) {
         for (size_t i = 0; i < count; i++)
             TRY(advance(&outputs[i], tensor, error));
-        TRY(progress_report(progress, error));
+        TRY(progress_add(progress, 0, error));
         if (tensor == tensor_count)
             return true;
         StreamTarget targets[MAX_OUTPUTS];
@@ -67,7 +68,8 @@ bool plans_write(Arena *arena, const Plan *plans, size_t count, const Destinatio
     }
     bool ok = write_shards(outputs, count, &progress, error);
     for (size_t i = 0; ok && i < count; i++)
-        ok = landing_finish(&outputs[i].landing, error);
+        ok = plans[i].shards.items[0].action == SHARD_PATCH ? patch_apply(&plans[i], error)
+                                                            : landing_finish(&outputs[i].landing, error);
     for (size_t i = 0; !ok && i < count; i++)
         landing_abandon(&outputs[i].landing, error);
     return ok;

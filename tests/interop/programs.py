@@ -1,11 +1,11 @@
 """Runs our tools and llama.cpp's, and reads their files with gguf-py."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
 import gguf
+import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD"])
@@ -21,10 +21,25 @@ def run(*command, status=0):
     return done
 
 
-def perplexity(model, text=ROOT / "LICENSE"):
+def log_probabilities(model, *flags, text=ROOT / "LICENSE", context=96):
+    """The first tokens of the text, and llama.cpp's prediction after each one in their second half but the last.
+
+    They are read from its file of logits, since it can exit before its log is printed.
+    """
     # Without mmap, llama.cpp also loads files that are aligned to less than 32 bytes.
-    done = run("llama-perplexity", "-m", model, "-f", text, "-c", 96, "--chunks", 1, "--check-tensors", "--no-mmap")
-    return float(re.search(r"\[1\]([\d.]+),", done.stdout)[1])
+    options = ["-c", context, "--chunks", 1, "--check-tensors", "--no-mmap", "--kl-divergence-base", "logits"]
+    run("llama-perplexity", "-m", model, "-f", text, *options, *flags)
+    data = Path("logits").read_bytes()
+    vocabulary = int.from_bytes(data[12:16], "little")
+    tokens = np.frombuffer(data, np.int32, context, 20)
+    row = np.dtype([("step", "f4"), ("lowest", "f4"), ("steps", "u2", (vocabulary + 1) // 2 * 2)])
+    rows = np.frombuffer(data, row, offset=20 + tokens.nbytes)
+    return tokens, rows["lowest"][:, None] + rows["step"][:, None] * rows["steps"][:, :vocabulary]
+
+
+def perplexity(model):
+    tokens, predictions = log_probabilities(model)
+    return float(np.exp(-predictions[np.arange(len(predictions)), tokens[-len(predictions) :]].mean()))
 
 
 def tensors(path):

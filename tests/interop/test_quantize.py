@@ -41,7 +41,7 @@ def test_plain_presets_give_the_same_file(preset, source):
         assert Path("ours.gguf").read_bytes() == Path("theirs.gguf").read_bytes()
 
 
-@pytest.mark.parametrize("name", TYPE_IDS)
+@pytest.mark.parametrize("name", sorted(TYPE_IDS.keys() - {"Q2_0"}))  # newer than build 9222; tests/golden covers it
 def test_decoding_matches_bit_for_bit(sample, ggml, name):
     rule = f"--tensor-type=ffn_up={name}"
     run("quantize", "--imatrix", "imatrix.gguf", rule, "in.gguf", "typed.gguf", "F32")

@@ -44,7 +44,9 @@ static size_t shorten(size_t size) {
     static _Atomic unsigned calls;
     if (!plain_file_system())
         return size;
-    return ++calls % 3 ? size / 2 + 1 : 0;
+    if (++calls % 3 == 0)
+        return 0;
+    return size > 512 ? size / 2 : size; // no file system splits a sector
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved

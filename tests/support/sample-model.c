@@ -163,15 +163,15 @@ static bool add_settings(Sample *sample) {
     }
     const char *epsilon = arena_format(arena, error, "%s.attention.layer_norm_%sepsilon=float:1e-5",
                                        sample->architecture, text_equals(sample->architecture, "falcon") ? "" : "rms_");
-    return epsilon && metadata_apply_override(arena, metadata, epsilon, error);
+    return epsilon && metadata_edit(arena, metadata, (Edit){EDIT_SET, epsilon}, NULL, error);
 }
 
 static bool write_sparse(Arena *arena, const Shard *shard, Error *error) {
-    char *header = ARENA_NEW(arena, char, header_serialize(&shard->header, NULL), error);
+    size_t size = 0;
+    const char *header = header_to_bytes(arena, &shard->header, &size, error);
     OutputFile file;
     return header && output_create(arena, shard->path, &file, error) &&
-           output_write(&file, shard->size - 1, "", 1, error) &&
-           output_write(&file, 0, header, header_serialize(&shard->header, header), error) &&
+           output_write(&file, shard->size - 1, "", 1, error) && output_write(&file, 0, header, size, error) &&
            output_publish(&file, shard->path, true, error);
 }
 
@@ -182,7 +182,7 @@ static bool save(Tool *tool, Model *model, const char *path, bool sparse) {
     TRY(plan_make(&tool->arena, model, path, (Splitting){0}, &plan, &notes, &tool->error));
     if (sparse)
         return write_sparse(&tool->arena, plan.shards.items, &tool->error);
-    return plans_check_destination(&tool->arena, &plan, 1, &destination, &tool->error) &&
+    return plans_check_destination(&tool->arena, &plan, 1, &destination, &notes, &tool->error) &&
            plans_write(&tool->arena, &plan, 1, &destination, &(Execution){tool->isa, (int)tool->threads}, &tool->error);
 }
 
@@ -212,7 +212,7 @@ static bool make_sample(Sample *sample) {
     for (size_t i = 0; i < sample->extra_tensors.count; i++)
         TRY(add_extra_tensor(sample, sample->extra_tensors.items[i]));
     for (size_t i = 0; i < sample->overrides.count; i++)
-        TRY(metadata_apply_override(&tool->arena, metadata, sample->overrides.items[i], &tool->error));
+        TRY(metadata_edit(&tool->arena, metadata, (Edit){EDIT_SET, sample->overrides.items[i]}, NULL, &tool->error));
     return save(tool, &sample->model, tool->operands.items[0], sample->sparse) &&
            (!sample->imatrix_path || save_imatrix(sample));
 }

@@ -19,7 +19,7 @@ static void *streamed(const Tensor *tensor, int threads) {
     const Model model = {.tensors = {&(ModelTensor){"t", tensor, "t"}, 1}};
     Plan plan;
     assert_ok(plan_make(&arena, &model, path, (Splitting){0}, &plan, &(Notes){&arena}, &error));
-    assert_ok(plans_check_destination(&arena, &plan, 1, &(Destination){0}, &error));
+    assert_ok(plans_check_destination(&arena, &plan, 1, &(Destination){0}, &(Notes){&arena}, &error));
     assert_ok(plans_write(&arena, &plan, 1, &(Destination){0}, &(Execution){best_isa(), threads}, &error));
     Model written;
     assert_ok(model_open(&arena, path, &written, &error));

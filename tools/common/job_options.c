@@ -46,6 +46,17 @@ static bool parse_imatrix(Arena *arena, const char *value, void *target, Error *
     return parse_text(arena, value, &job->importance.imatrix_path, error);
 }
 
+bool add_edit(Arena *arena, JobOptions *job, Edit edit, Error *error) {
+    if (edit_input_path(edit))
+        TRY_APPEND(arena, &job->destination.other_inputs, error, edit_input_path(edit));
+    TRY_APPEND(arena, &job->edits, error, edit);
+    return true;
+}
+
+bool parse_set(Arena *arena, const char *value, void *target, Error *error) {
+    return add_edit(arena, target, (Edit){EDIT_SET, value}, error);
+}
+
 OptionTable output_options(JobOptions *job) {
     return (OptionTable){{
         {"--dry-run", NULL, parse_flag, &job->dry_run, "show the plan and its exact size; write nothing"},

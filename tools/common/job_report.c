@@ -9,7 +9,7 @@
 static const char *shard_status(const Job *job, const Shard *shard) {
     if (shard->action == SHARD_OTHER_PART)
         return "other part";
-    if (!shard_needs_writing(shard))
+    if (!shard_needs_writing(shard) && shard->action != SHARD_PATCH)
         return "kept";
     return job->options->dry_run ? "planned" : "written";
 }
@@ -97,23 +97,18 @@ static void add_output(cJSON *item, const Job *job, size_t index) {
         add_tensor(json_append_object(tensors), job, &output->model.tensors.items[i], &output->decisions[i]);
 }
 
-void report_job(const Tool *tool, const Job *job) {
+void report_job(Tool *tool, const Job *job) {
     if (!tool->json) {
         for (size_t i = 0; i < job->output_count; i++)
             print_output(tool, job, i);
         return;
     }
-    cJSON *report = tool_new_report(tool);
+    cJSON *report = tool_report(tool);
     json_add_text(report, "input", job->options->input);
     cJSON_AddBoolToObject(report, "dry_run", job->options->dry_run);
     cJSON_AddNumberToObject(report, "seconds", system_seconds() - tool->started);
-    cJSON *warnings = cJSON_AddArrayToObject(report, "warnings"), *notes = cJSON_AddArrayToObject(report, "notes");
-    for (size_t i = 0; i < job->notes.count; i++) {
-        const Note *note = &job->notes.items[i];
-        cJSON_AddItemToArray(note->level == NOTE_WARNING ? warnings : notes, json_text(note->text, strlen(note->text)));
-    }
+    json_add_notes(report, &job->notes);
     cJSON *outputs = cJSON_AddArrayToObject(report, "outputs");
     for (size_t i = 0; i < job->output_count; i++)
         add_output(json_append_object(outputs), job, i);
-    tool_print_report(report);
 }

@@ -4,4 +4,4 @@
 #include "common/tool.h"
 #include "job/job.h"
 
-void report_job(const Tool *tool, const Job *job);
+void report_job(Tool *tool, const Job *job);

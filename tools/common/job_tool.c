@@ -2,7 +2,6 @@
 #include "common/job_tool.h"
 
 #include "common/job_report.h"
-#include "common/progress.h"
 
 bool run_job(Tool *tool, JobOptions *options) {
     if (options->destination.force && options->destination.no_clobber)
@@ -13,8 +12,8 @@ bool run_job(Tool *tool, JobOptions *options) {
     TRY(job_plan(&tool->arena, options, tool->isa, &job, &tool->error));
     tool_print_notes(tool, &job.notes);
     if (!options->dry_run) {
-        ProgressDisplay display = progress_start(tool->quiet);
-        const Execution execution = {tool->isa, (int)tool->threads, progress_show, &display};
+        ProgressDisplay display;
+        const Execution execution = tool_execution(tool, &display);
         const bool written = job_write(&tool->arena, &job, &execution, &tool->error);
         progress_end(&display);
         TRY(written);

@@ -31,6 +31,17 @@ int print_escaped(FILE *stream, const char *text, size_t size) {
     return printed;
 }
 
+const char *escaped_text(Arena *arena, const char *text, Error *error) {
+    char *escaped = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&escaped, &size);
+    if (stream)
+        print_escaped(stream, text, strlen(text));
+    if (!stream || fclose(stream))
+        FAIL(error, "out of memory");
+    return arena_defer(arena, free, escaped, error) ? escaped : NULL;
+}
+
 void print_line(FILE *stream, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -75,4 +86,24 @@ cJSON *json_append_object(cJSON *array) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddItemToArray(array, object);
     return object;
+}
+
+void json_add_texts(cJSON *object, const char *key, const StringList *texts) {
+    cJSON *array = cJSON_AddArrayToObject(object, key);
+    for (size_t i = 0; i < texts->count; i++)
+        cJSON_AddItemToArray(array, json_text(texts->items[i], strlen(texts->items[i])));
+}
+
+// cJSON escapes the C0 controls but not the C1 controls, which some terminals also obey.
+void json_print(cJSON *json) {
+    char *text = cJSON_Print(json);
+    for (const unsigned char *byte = (const unsigned char *)text; byte && *byte; byte++) {
+        if (byte[0] == 0xc2 && byte[1] < 0xa0)
+            printf("\\u%04x", *++byte);
+        else
+            putchar_unlocked(*byte);
+    }
+    putchar('\n');
+    cJSON_free(text);
+    cJSON_Delete(json);
 }

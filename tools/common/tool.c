@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 #include "base/system.h"
-#include "common/progress.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -73,22 +72,31 @@ static bool flush_output(Error *error) {
     return true;
 }
 
-int tool_finish(Tool *tool, bool ok) {
-    ok = ok && flush_output(&tool->error);
-    arena_free(&tool->arena);
-    if (ok)
-        return tool->status;
-    if (tool->error.kind == ERROR_USAGE)
+static int report_failure(Tool *tool) {
+    const bool usage = tool->error.kind == ERROR_USAGE;
+    if (usage)
         error_append(&tool->error, " (see %s --help)", tool->name);
-    print_line(stderr, "%s: error: %s", tool->name, tool->error.message);
-    if (tool->json) {
-        cJSON *report = tool_new_report(tool);
-        json_add_text(report, "error", tool->error.message);
-        tool_print_report(report);
-    }
     fflush(stdout);
-    exit_if_signalled();
-    return tool->error.kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+    print_line(stderr, "%s: error: %s", tool->name, tool->error.message);
+    if (tool->json)
+        json_add_text(tool_report(tool), "error", tool->error.message);
+    if (usage)
+        return EXIT_USAGE;
+    return tool->failure_status ? tool->failure_status : EXIT_FAILED;
+}
+
+int tool_finish(Tool *tool, bool ok) {
+    int status = ok ? tool->status : report_failure(tool);
+    if (tool->report)
+        json_print(tool->report);
+    if (!flush_output(&tool->error) && ok) {
+        tool->json = false;
+        status = report_failure(tool);
+    }
+    arena_free(&tool->arena);
+    if (!ok)
+        exit_if_signalled();
+    return status;
 }
 
 void tool_print_notes(const Tool *tool, const Notes *notes) {
@@ -99,18 +107,24 @@ void tool_print_notes(const Tool *tool, const Notes *notes) {
     }
 }
 
-cJSON *tool_new_report(const Tool *tool) {
-    cJSON *report = cJSON_CreateObject();
-    json_add_unsigned(report, "schema", REPORT_SCHEMA);
-    json_add_text(report, "tool", tool->name);
-    json_add_text(report, "version", GGUFKIT_VERSION);
-    return report;
+void json_add_notes(cJSON *report, const Notes *notes) {
+    cJSON *warnings = cJSON_AddArrayToObject(report, "warnings"), *others = cJSON_AddArrayToObject(report, "notes");
+    for (const Note *note = notes->items; notes->count && note < notes->items + notes->count; note++)
+        cJSON_AddItemToArray(note->level == NOTE_WARNING ? warnings : others,
+                             json_text(note->text, strlen(note->text)));
 }
 
-void tool_print_report(cJSON *report) {
-    char *text = cJSON_Print(report);
-    if (text)
-        puts(text);
-    cJSON_free(text);
-    cJSON_Delete(report);
+cJSON *tool_report(Tool *tool) {
+    if (!tool->report) {
+        tool->report = cJSON_CreateObject();
+        json_add_unsigned(tool->report, "schema", REPORT_SCHEMA);
+        json_add_text(tool->report, "tool", tool->name);
+        json_add_text(tool->report, "version", GGUFKIT_VERSION);
+    }
+    return tool->report;
+}
+
+Execution tool_execution(const Tool *tool, ProgressDisplay *display) {
+    *display = progress_start(tool->quiet);
+    return (Execution){tool->isa, (int)tool->threads, progress_show, display};
 }

@@ -4,7 +4,8 @@
 #include "base/notes.h"
 #include "common/options.h"
 #include "common/print.h"
-#include "simd/isa.h"
+#include "common/progress.h"
+#include "tensor/progress.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_GATE };
 
@@ -21,7 +22,9 @@ typedef struct {
     uint64_t threads;
     bool quiet, json, strict;
     double started;
-    int status; // the exit status if nothing fails
+    cJSON *report;
+    int status;         // the exit status if nothing fails
+    int failure_status; // if set, takes the place of EXIT_FAILED
 } Tool;
 
 // Parses the command line by the tool's own tables, which end with NULL. Exits after --help or --version.
@@ -32,6 +35,9 @@ int tool_finish(Tool *tool, bool ok);
 // 0 or less means all processors, as in llama.cpp.
 OptionParser parse_threads;
 void tool_print_notes(const Tool *tool, const Notes *notes);
-cJSON *tool_new_report(const Tool *tool);
-// Prints the report and deletes it.
-void tool_print_report(cJSON *report);
+// Adds "warnings" and "notes".
+void json_add_notes(cJSON *report, const Notes *notes);
+// The one JSON report, which tool_finish prints.
+cJSON *tool_report(Tool *tool);
+// Starts a progress display, and gives what long work needs to use it. End it with progress_end.
+Execution tool_execution(const Tool *tool, ProgressDisplay *display);

@@ -58,6 +58,7 @@ static bool read_presets(Arena *arena, const char *text, JobOptions *job, Error 
 }
 
 static bool read_operands(Tool *tool, JobOptions *job) {
+    shard_paths_collapse(&tool->operands);
     const char **words = tool->operands.items;
     const size_t count = tool->operands.count;
     Error *error = &tool->error;
@@ -83,8 +84,7 @@ int main(int argc, char **argv) {
     JobOptions job = {0};
     const Option own[] = {
         {"--prune-layers", "N,N,...", parse_layers, &job, "drop these layers and renumber the rest"},
-        {"--override-kv", "KEY=TYPE:VALUE", parse_repeated, &job.overrides,
-         "set metadata; TYPE is int, float, bool or str"},
+        {"--override-kv", "KEY=TYPE:VALUE", parse_set, &job, "set metadata; TYPE is int, float, bool or str"},
         {"--keep-split", NULL, parse_flag, &job.splitting.like_input, "write the same shards as the input has"},
         {0},
     };

@@ -1,0 +1,15 @@
+// The commands of gguf-inspect. Each parses its own command line, whose first word is its name.
+#pragma once
+
+#include "common/tool.h"
+
+bool run_show(Tool *tool, char **words);
+bool run_verify(Tool *tool, char **words);
+bool run_diff(Tool *tool, char **words);
+bool run_hash(Tool *tool, char **words);
+
+// Joins the shards that a wildcard gave, and fails if no model is left.
+bool expect_models(Tool *tool);
+// Visits each operand with an arena of its own, so that its files are closed before the next is opened.
+typedef bool ModelVisitor(Tool *tool, Arena *arena, const char *path, void *context);
+bool for_each_model(Tool *tool, ModelVisitor *visit, void *context);
