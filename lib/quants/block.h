@@ -6,7 +6,8 @@
 #include "quants/quants.h"
 #include "simd/simd.h"
 
-enum { MAX_GROUPS = 16 };
+// Every block is a whole number of spans.
+enum { MAX_GROUPS = 16, SPAN = 32 };
 
 // Every member holds the bits that are stored.
 typedef struct {

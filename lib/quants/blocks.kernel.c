@@ -22,8 +22,10 @@ INLINE vfloat load_columns(const float *from, Rows rows, int columns, vfloat *x)
     for (int start = 0; start < columns; start += LANES) {
         vfloat square[LANES];
         UNROLL
-        for (int lane = 0; lane < LANES; lane++)
+        for (int lane = 0; lane < LANES; lane++) {
             square[lane] = v_load(from + row_offset(rows, lane) + start);
+            prefetch(from, PREFETCH_DISTANCE + (start + lane) * (int)sizeof(vfloat));
+        }
         v_transpose(square);
         UNROLL
         for (int i = 0; i < LANES; i++) {
@@ -34,28 +36,38 @@ INLINE vfloat load_columns(const float *from, Rows rows, int columns, vfloat *x)
     return (energy[0] + energy[1]) + (energy[2] + energy[3]);
 }
 
-INLINE void store_columns(const vfloat *x, int columns, float *to) {
-    for (int start = 0; start < columns; start += LANES) {
+// Stores SPAN columns, from `first`, of LANES consecutive blocks.
+INLINE void store_span(const vfloat *x, int first, int block_weights, bool streaming, float *to) {
+    UNROLL
+    for (int start = 0; start < SPAN; start += LANES) {
         vfloat square[LANES];
         UNROLL
         for (int i = 0; i < LANES; i++)
             square[i] = x[start + i];
         v_transpose(square);
         UNROLL
-        for (int lane = 0; lane < LANES; lane++)
-            v_store(to + lane * columns + start, square[lane]);
+        for (int lane = 0; lane < LANES; lane++) {
+            float *place = to + lane * block_weights + first + start;
+            if (streaming) {
+                v_stream(place, square[lane]);
+                continue;
+            }
+            v_store(place, square[lane]);
+            prefetch(to, PREFETCH_DISTANCE + (first + start + lane) * (int)sizeof(vfloat));
+        }
     }
 }
 
 // A least-squares fit comes out smaller than the weights, by its relative error. That adds up over a row, where
 // rounding noise does not, so the coarse formats give some of it back.
 static void unshrink(const Stages *stages, float share, const vfloat *x, const float *cost, Block *block) {
-    vfloat fitted[MAX_BLOCK_WEIGHTS], energy = v_set(0), overlap = v_set(0);
-    stages->values(block, fitted);
+    vfloat fitted[SPAN], energy = v_set(0), overlap = v_set(0);
     for (int i = 0; i < stages->format->weights; i++) {
+        if (i % SPAN == 0)
+            stages->values(block, i, fitted);
         const vfloat weighted = cost[i] * x[i];
         energy = v_fma(weighted, x[i], energy);
-        overlap = v_fma(weighted, fitted[i], overlap);
+        overlap = v_fma(weighted, fitted[i % SPAN], overlap);
     }
     const vfloat gain = 1 + share * v_clamp(v_ratio(energy - overlap, overlap), -0.5F, 0.5F);
     block->scale = half_bits(half_value(block->scale) * gain);
@@ -102,20 +114,27 @@ static const float *encode(const Panel *panel) {
     return NULL;
 }
 
-static void decode_lanes(const Stages *stages, const uint8_t *from, float *to) {
+static void decode_lanes(const Stages *stages, const uint8_t *from, bool streaming, float *to) {
     Block block;
-    vfloat x[MAX_BLOCK_WEIGHTS];
     stages->unpack(from, &block);
-    stages->values(&block, x);
-    store_columns(x, stages->format->weights, to);
+    for (int first = 0; first < stages->format->weights; first += SPAN) {
+        vfloat x[SPAN];
+        stages->values(&block, first, x);
+        if (streaming)
+            store_span(x, first, stages->format->weights, true, to);
+        else
+            store_span(x, first, stages->format->weights, false, to);
+    }
 }
 
 // Consecutive blocks share the lanes. The last few go through padded copies, since unpacking reads ahead.
 static void decode(TensorType type, const uint8_t *encoded, float *values, size_t blocks) {
     const size_t bytes = type_traits(type)->block_bytes, weights = type_traits(type)->block_weights;
+    // Output that no cache could keep goes straight to memory, which spares reading it first.
+    const bool streaming = blocks * weights * sizeof(float) >= 8 * MIB && (uintptr_t)values % 64 == 0;
     for (size_t first = 0; first < blocks; first += LANES) {
         if ((blocks - first) * bytes >= LANES * bytes + sizeof(vfloat)) {
-            decode_lanes(all_stages[type], encoded + first * bytes, values + first * weights);
+            decode_lanes(all_stages[type], encoded + first * bytes, streaming, values + first * weights);
             continue;
         }
         const size_t count = min_u64(LANES, blocks - first);
@@ -123,9 +142,11 @@ static void decode(TensorType type, const uint8_t *encoded, float *values, size_
         float decoded[LANES * MAX_BLOCK_WEIGHTS];
         memcpy(padded, encoded + first * bytes, count * bytes);
         memset(padded + count * bytes, 0, (LANES - count) * bytes + sizeof(vfloat));
-        decode_lanes(all_stages[type], padded, decoded);
+        decode_lanes(all_stages[type], padded, false, decoded);
         memcpy(values + first * weights, decoded, count * weights * sizeof(float));
     }
+    if (streaming)
+        v_stream_end();
 }
 
 const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode, decode};

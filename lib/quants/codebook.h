@@ -47,19 +47,21 @@ INLINE void codebook_assign(const Format *format, const vfloat *x, const float *
     }
 }
 
-INLINE void codebook_values(const Format *format, const Block *block, vfloat *x) {
+INLINE void codebook_values(const Format *format, const Block *block, int first, vfloat *x) {
     const Codebook *book = format->codebook;
-    for (int start = 0; start < format->weights; start += book->digits) {
+    UNROLL
+    for (int done = 0; done < SPAN; done += book->digits) {
+        const int start = first + done;
         const int group = start / format->group_weights;
         const vfloat scale = scale_of_group(format, block, group);
         const vint digits = vi_gather(book->digits_of, block->code[start / book->digits]);
         const vint signs =
-            format->signs == SHIFT_BY_GROUP ? block->group_offset[group] : block->signs[start / OCTET] >> start % OCTET;
+            format->signs == SHIFT_BY_GROUP ? block->group_offset[group] : block->signs[start / OCTET] >> done % OCTET;
         UNROLL
         for (int i = 0; i < book->digits; i++) {
             const vfloat level = v_lookup(book->levels, digits >> 4 * i);
-            x[start + i] = has_shift(format) ? scale * (level + shift_from_bit(signs))
-                                             : v_flip_sign(scale * level, vi_shift_up(signs, 31 - i) & INT32_MIN);
+            x[done + i] = has_shift(format) ? scale * (level + shift_from_bit(signs))
+                                            : v_flip_sign(scale * level, vi_shift_up(signs, 31 - i) & INT32_MIN);
         }
     }
 }

@@ -11,8 +11,8 @@ static const Format iq1_s_format = {.weights = 256,
                                     .multiplier = {1, 2, 7},
                                     .codebook = &iq1_s_codebook,
                                     .signs = SHIFT_BY_GROUP};
-static const Tuning iq1_s_tuning = {{{2, 0, -0.1F, 0.1F}, {3, 0, -0.3F, 0.3F}, {12, 1, -0.46F, 0.4F}},
-                                    .typical_level = 0.8F};
+static const Tuning iq1_s_tuning = {
+    {{2, 0, -0.1F, 0.1F}, {3, 0, -0.3F, 0.3F}, {12, 1, -0.46F, 0.4F}}, .unshrink = 0.4F, .typical_level = 0.8F};
 INLINE void iq1_s_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     UNROLL
@@ -36,7 +36,8 @@ static const Format iq1_m_format = {.weights = 256,
                                     .multiplier = {1, 2, 7},
                                     .codebook = &iq1_s_codebook,
                                     .signs = SHIFT_BY_OCTET};
-static const Tuning iq1_m_tuning = {{{1, 0, 0, 0}, {3, 0, -0.46F, 0.4F}, {10, 1, -0.62F, 0.5F}}, .typical_level = 0.8F};
+static const Tuning iq1_m_tuning = {
+    {{1, 0, 0, 0}, {3, 0, -0.46F, 0.4F}, {10, 1, -0.62F, 0.5F}}, .unshrink = 0.4F, .typical_level = 0.8F};
 INLINE void iq1_m_layout(Bits bits, Block *block) {
     UNROLL
     for (int i = 0; i < 32; i++) {

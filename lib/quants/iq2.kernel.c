@@ -10,8 +10,8 @@
 // Bytes 0-1 scale; then eight bytes for each group: four indices, then signs and scale.
 static const Format iq2_xxs_format = {IQ2_FORMAT, .group_weights = 32, .codebook = &iq2_xxs_codebook,
                                       .signs = SIGNS_EVEN};
-static const Tuning iq2_xxs_tuning = {{{1, 0, 0, 0.1F}, {3, 0, -0.34F, 0.4F}, {10, 1, -0.46F, 0.5F}},
-                                      .typical_level = 22};
+static const Tuning iq2_xxs_tuning = {
+    {{1, 0, 0, 0.1F}, {3, 0, -0.34F, 0.4F}, {10, 1, -0.46F, 0.5F}}, .unshrink = 0.4F, .typical_level = 22};
 INLINE void iq2_xxs_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     UNROLL
@@ -26,8 +26,8 @@ DEFINE_CODEBOOK_STAGES(IQ2_XXS, iq2_xxs, 66);
 // Bytes 0-1 scale; 2-65 nine bits of index and seven of signs for each octet; 66-73 group scales.
 static const Format iq2_xs_format = {IQ2_FORMAT, .group_weights = 16, .codebook = &iq2_xs_codebook,
                                      .signs = SIGNS_EVEN};
-static const Tuning iq2_xs_tuning = {{{1, 0, 0, 0.2F}, {3, 0, -0.38F, 0.5F}, {10, 1, -0.48F, 0.7F}},
-                                     .typical_level = 22};
+static const Tuning iq2_xs_tuning = {
+    {{1, 0, 0, 0.2F}, {3, 0, -0.38F, 0.5F}, {10, 1, -0.48F, 0.7F}}, .unshrink = 0.4F, .typical_level = 22};
 INLINE void iq2_xs_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     UNROLL
@@ -41,8 +41,8 @@ DEFINE_CODEBOOK_STAGES(IQ2_XS, iq2_xs, 74);
 
 // Bytes 0-1 scale; 2-33 the indices' low bytes; 34-65 signs; 66-73 the indices' top two bits; 74-81 group scales.
 static const Format iq2_s_format = {IQ2_FORMAT, .group_weights = 16, .codebook = &iq2_s_codebook, .signs = SIGNS_FREE};
-static const Tuning iq2_s_tuning = {{{1, 0, 0, 0.15F}, {3, 0, -0.42F, 0.5F}, {12, 1, -0.48F, 0.6F}},
-                                    .typical_level = 22};
+static const Tuning iq2_s_tuning = {
+    {{1, 0, 0, 0.15F}, {3, 0, -0.42F, 0.5F}, {12, 1, -0.48F, 0.6F}}, .unshrink = 0.4F, .typical_level = 22};
 INLINE void iq2_s_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     array_field(bits, 2, 8, block->code, 32, 0);

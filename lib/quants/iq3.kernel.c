@@ -11,8 +11,8 @@ static const Format iq3_xxs_format = {.weights = 256,
                                       .multiplier = {0.25F, 0.5F, 15},
                                       .codebook = &iq3_xxs_codebook,
                                       .signs = SIGNS_EVEN};
-static const Tuning iq3_xxs_tuning = {{{2, 0, -0.22F, 0.35F}, {5, 0, -0.42F, 0.45F}, {20, 1, -0.54F, 0.6F}},
-                                      .typical_level = 25};
+static const Tuning iq3_xxs_tuning = {
+    {{2, 0, -0.22F, 0.35F}, {5, 0, -0.42F, 0.45F}, {20, 1, -0.54F, 0.6F}}, .unshrink = 0.4F, .typical_level = 25};
 INLINE void iq3_xxs_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     array_field(bits, 2, 8, block->code, 64, 0);
@@ -29,8 +29,8 @@ static const Format iq3_s_format = {.weights = 256,
                                     .multiplier = {1, 2, 15},
                                     .codebook = &iq3_s_codebook,
                                     .signs = SIGNS_FREE};
-static const Tuning iq3_s_tuning = {{{2, 0, -0.3F, 0.2F}, {6, 0, -0.46F, 0.3F}, {22, 1, -0.62F, 0.45F}},
-                                    .typical_level = 6.5F};
+static const Tuning iq3_s_tuning = {
+    {{2, 0, -0.3F, 0.2F}, {6, 0, -0.46F, 0.3F}, {22, 1, -0.62F, 0.45F}}, .unshrink = 0.4F, .typical_level = 6.5F};
 INLINE void iq3_s_layout(Bits bits, Block *block) {
     half_field(bits, 0, &block->scale);
     array_field(bits, 2, 8, block->code, 64, 0);

@@ -67,6 +67,12 @@ INLINE void nibble_codes(Bits bits, int byte, int run, Block *block, int count) 
         dealt_part(bits, byte, run, 4, block->code, i, 0);
 }
 
+// Lanes visit memory in an order that the hardware does not foresee, so each visit asks for a later line, in order.
+enum { PREFETCH_DISTANCE = 16384 };
+INLINE void prefetch(const void *origin, int bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)origin + (uintptr_t)bytes)); // NOLINT(performance-no-int-to-ptr)
+}
+
 // Where the rows of the lanes lie. Lanes past the last row repeat it.
 typedef struct {
     size_t stride, last;
@@ -97,8 +103,11 @@ INLINE void load_words(vint *words, int block_bytes, const uint8_t *from) {
     for (int start = 0; start < block_bytes; start += 4 * LANES) {
         vfloat square[LANES];
         UNROLL
-        for (int lane = 0; lane < LANES; lane++)
+        for (int lane = 0; lane < LANES; lane++) {
             square[lane] = v_load(from + lane * block_bytes + start);
+            if (start + 4 * lane < block_bytes)
+                prefetch(from, PREFETCH_DISTANCE / 2 + (start + 4 * lane) * LANES);
+        }
         v_transpose(square);
         UNROLL
         for (int i = 0; i < LANES; i++)

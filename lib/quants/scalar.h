@@ -25,13 +25,16 @@ INLINE void scalar_assign(const Format *format, const vfloat *x, const float *co
     }
 }
 
-INLINE void scalar_values(const Format *format, const Block *block, vfloat *x) {
-    for (int group = 0; group < group_count(format); group++) {
+INLINE void scalar_values(const Format *format, const Block *block, int first, vfloat *x) {
+    const int step = format->group_weights < SPAN ? format->group_weights : SPAN;
+    UNROLL
+    for (int start = 0; start < SPAN; start += step) {
+        const int group = (first + start) / format->group_weights;
         const vfloat scale = scale_of_group(format, block, group);
         const vfloat offset = format->has_offset ? offset_of_group(format, block, group) : v_set(0);
-        UNROLL_BY(16)
-        for (int i = group * format->group_weights; i < (group + 1) * format->group_weights; i++) {
-            const vfloat scaled = scale * level_of(format, block->code[i]);
+        UNROLL
+        for (int i = start; i < start + step; i++) {
+            const vfloat scaled = scale * level_of(format, block->code[first + i]);
             x[i] = format->has_offset ? scaled + offset : scaled;
         }
     }

@@ -12,7 +12,8 @@ typedef struct {
     void (*assign)(const vfloat *x, const float *cost, int first, int count, Block *block);
     // If present, stands in for both where there is no importance: the rounding that the format's definition gives.
     void (*round)(const vfloat *x, Block *block);
-    void (*values)(const Block *block, vfloat *x);
+    // The values of SPAN columns from `first`, which is a multiple of it.
+    void (*values)(const Block *block, int first, vfloat *x);
     void (*pack)(Block *block, uint8_t *to, Rows rows);
     void (*unpack)(const uint8_t *from, Block *block);
 } Stages;
@@ -29,13 +30,15 @@ FOR_EACH_BLOCK_TYPE(DECLARE_STAGES)
 
 // These build each stage for one format, from name_format, name_tuning, name_layout and generic functions.
 
-#define DEFINE_DECODING(name, block_bytes, generic_values)         \
-    static void name##_unpack(const uint8_t *from, Block *block) { \
-        vint words[MAX_BLOCK_WORDS];                               \
-        load_words(words, block_bytes, from);                      \
-        name##_layout((Bits){false, words}, block);                \
-    }                                                              \
-    static void name##_values(const Block *block, vfloat *x) { generic_values(&name##_format, block, x); }
+#define DEFINE_DECODING(name, block_bytes, generic_values)                \
+    static void name##_unpack(const uint8_t *from, Block *block) {        \
+        vint words[MAX_BLOCK_WORDS];                                      \
+        load_words(words, block_bytes, from);                             \
+        name##_layout((Bits){false, words}, block);                       \
+    }                                                                     \
+    static void name##_values(const Block *block, int first, vfloat *x) { \
+        generic_values(&name##_format, block, first, x);                  \
+    }
 
 #define DEFINE_DECODER(TYPE, name, block_bytes, generic_values) \
     DEFINE_DECODING(name, block_bytes, generic_values)          \

@@ -18,6 +18,8 @@ INLINE vfloat v_select(vmask mask, vfloat a, vfloat b) { return _mm256_blendv_ps
 INLINE unsigned v_mask_bits(vmask mask) { return (unsigned)_mm256_movemask_ps(mask); }
 INLINE vfloat v_from_halves(vhalf halves) { return _mm256_cvtph_ps((__m128i)halves); }
 INLINE vhalf v_to_halves(vfloat a) { return (vhalf)_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT); }
+INLINE void v_stream(float *to, vfloat a) { _mm256_stream_ps(to, a); }
+INLINE void v_stream_end(void) { _mm_sfence(); }
 INLINE vint vi_gather(const int32_t *table, vint index) {
     return (vint)_mm256_i32gather_epi32(table, (__m256i)index, 4);
 }

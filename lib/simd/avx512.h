@@ -18,6 +18,8 @@ INLINE vfloat v_select(vmask mask, vfloat a, vfloat b) { return _mm512_mask_blen
 INLINE unsigned v_mask_bits(vmask mask) { return mask; }
 INLINE vfloat v_from_halves(vhalf halves) { return _mm512_cvtph_ps((__m256i)halves); }
 INLINE vhalf v_to_halves(vfloat a) { return (vhalf)_mm512_maskz_cvtps_ph(0xffff, a, _MM_FROUND_TO_NEAREST_INT); }
+INLINE void v_stream(float *to, vfloat a) { _mm512_stream_ps(to, a); }
+INLINE void v_stream_end(void) { _mm_sfence(); }
 INLINE vint vi_gather(const int32_t *table, vint index) {
     return (vint)_mm512_i32gather_epi32((__m512i)index, table, 4);
 }

@@ -19,6 +19,8 @@ INLINE vfloat v_sqrt(vfloat a) { return vsqrtq_f32(a); }
 INLINE unsigned v_mask_bits(vmask mask) { return vaddvq_u32(mask & (uint32x4_t){1, 2, 4, 8}); }
 INLINE vfloat v_from_halves(vhalf halves) { return vcvt_f32_f16(vreinterpret_f16_u16(halves)); }
 INLINE vhalf v_to_halves(vfloat a) { return vreinterpret_u16_f16(vcvt_f16_f32(a)); }
+INLINE void v_stream(float *to, vfloat a) { vst1q_f32(to, a); }
+INLINE void v_stream_end(void) {}
 INLINE vint vi_gather(const int32_t *table, vint index) {
     return (vint){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }

@@ -17,6 +17,8 @@ INLINE vint vi_max(vint a, vint b) { return (vint)v_select(a > b, (vfloat)a, (vf
 INLINE unsigned v_mask_bits(vmask mask) {
     return (unsigned)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
 }
+INLINE void v_stream(float *to, vfloat a) { memcpy(to, &a, sizeof a); }
+INLINE void v_stream_end(void) {}
 
 #define FMA_LANE(lane) fmaf(a[lane], b[lane], c[lane])
 static inline vfloat v_fma(vfloat a, vfloat b, vfloat c) { return EACH_LANE(vfloat, FMA_LANE); }

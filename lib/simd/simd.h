@@ -13,6 +13,7 @@
 //   v_from_halves(h), v_to_halves(a)
 //   v_lookup(table, index)         from 16 floats, by the low 4 bits
 //   vi_gather(table, index)        from 32-bit integers
+//   v_stream(to, a)                an aligned store that may bypass the caches, until v_stream_end()
 //   v_transpose(rows)              a square of LANES vectors, in place
 #pragma once
 

@@ -67,6 +67,17 @@ static void a_row_does_not_depend_on_its_neighbours(void **state) {
     }
 }
 
+static void a_large_aligned_output_decodes_like_any_other(void **state) {
+    enum { LARGE = 2 * 1024 * 1024 + 96 };
+    static _Alignas(64) float aligned[LARGE], unaligned[LARGE + 1];
+    const uint8_t *bytes = encoded(best_isa(), (EncodeTask){TYPE_Q5_1, 0, random_weights(1, LARGE), 1, LARGE});
+    FOR_SUPPORTED_ISAS(isa) {
+        quant_decode(isa, TYPE_Q5_1, bytes, aligned, LARGE);
+        quant_decode(isa, TYPE_Q5_1, bytes, unaligned + 1, LARGE);
+        assert_memory_equal(aligned, unaligned + 1, sizeof aligned);
+    }
+}
+
 static void degenerate_input_gives_finite_output_of_its_size(void **state) {
     const float *values = degenerate_weights();
     FOR_QUANTIZED_TYPES(type) {
@@ -165,13 +176,10 @@ static void every_half_has_its_value_and_rounds_to_even(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(bytes_are_the_same_on_every_instruction_set),
-        TEST(a_row_does_not_depend_on_its_neighbours),
-        TEST(degenerate_input_gives_finite_output_of_its_size),
-        TEST(more_effort_and_importance_lower_the_error),
-        TEST(ternary_weights_survive_exactly),
-        TEST(weights_that_were_mxfp4_survive_exactly),
-        TEST(values_that_do_not_fit_are_pointed_out),
+        TEST(bytes_are_the_same_on_every_instruction_set),   TEST(a_row_does_not_depend_on_its_neighbours),
+        TEST(a_large_aligned_output_decodes_like_any_other), TEST(degenerate_input_gives_finite_output_of_its_size),
+        TEST(more_effort_and_importance_lower_the_error),    TEST(ternary_weights_survive_exactly),
+        TEST(weights_that_were_mxfp4_survive_exactly),       TEST(values_that_do_not_fit_are_pointed_out),
         TEST(every_half_has_its_value_and_rounds_to_even),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
