@@ -81,7 +81,7 @@ fuzz: all $(SAMPLE_MODEL)
 
 bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
 	$(BUILD)/bench/kernels $(LLAMA_CPP)/lib/libggml-base.so $(LIBGGML)
-	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(CACHE)/bench
+	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(BENCH_FLAGS) $(CACHE)/bench
 
 bench-quality: all $(LLAMA_CPP)
 	python3 bench/quality.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) "$$MODEL"

@@ -7,6 +7,7 @@ Our times include the sync that makes the output durable. The peer's are given w
 import argparse
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -58,6 +59,10 @@ def median_timing(command: Command, output_folder: Path) -> Timing:
     )
 
 
+def both(first: Command, second: Command) -> Command:
+    return ["sh", "-c", " && ".join(shlex.join(map(str, command)) for command in (first, second))]
+
+
 def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
     ours, peer = args.build / "bin", args.llama_cpp / "bin"
     presets = [("Q4_K_M", True), ("Q4_K_M", False), ("IQ4_XS", True), ("IQ2_M", True)]
@@ -80,6 +85,15 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
     for algorithm in ("xxh64", "sha256"):
         words = [f"--{algorithm}", args.model]
         yield Job(f"hash {algorithm}", [ours / "gguf-inspect", "hash", *words], [peer / "llama-gguf-hash", *words])
+    if args.hf_folder and args.converter:
+        model, quant = out / "model.gguf", out / "quant.gguf"
+        words = [args.hf_folder, "--outtype", "bf16", "--outfile", model]
+        converting = [*shlex.split(args.converter), *words]
+        yield Job("convert to BF16", [ours / "gguf-convert", *words], converting)
+        quantizing = [peer / "llama-quantize", model, quant, "Q4_K_M", args.threads]
+        yield Job(
+            "convert to Q4_K_M", [ours / "quantize", args.hf_folder, quant, "Q4_K_M"], both(converting, quantizing)
+        )
 
 
 def main() -> None:
@@ -89,6 +103,8 @@ def main() -> None:
     parser.add_argument("--llama-cpp", type=Path, required=True)
     parser.add_argument("--model", type=Path, help="instead of the 1.1 B sample; needs --imatrix")
     parser.add_argument("--imatrix", type=Path)
+    parser.add_argument("--hf-folder", type=Path, help="a Hugging Face model to time conversion on")
+    parser.add_argument("--converter", help="the command that runs convert_hf_to_gguf.py")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--only", default="", help="a regular expression for the jobs to run")
     args = parser.parse_args()

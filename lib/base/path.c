@@ -42,13 +42,18 @@ const char *path_folder(Arena *arena, const char *path, Error *error) {
     return length ? arena_copy(arena, path, length > 1 ? length - 1 : 1, error) : ".";
 }
 
-const char *path_follow_link(Arena *arena, const char *path, Error *error) {
+bool path_is_taken(const char *path) { return status_at(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW).kind != PATH_MISSING; }
+
+char *path_absolute(Arena *arena, const char *path, Error *error) {
     char target[PATH_MAX];
-    if (status_at(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW).kind != PATH_SPECIAL)
-        return path;
     if (!realpath(path, target))
-        FAIL_SYSTEM(error, "%s: cannot follow the link", path);
+        FAIL_SYSTEM(error, "%s: cannot follow the path", path);
     return arena_copy(arena, target, strlen(target), error);
+}
+
+const char *path_follow_link(Arena *arena, const char *path, Error *error) {
+    return status_at(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW).kind == PATH_SPECIAL ? path_absolute(arena, path, error)
+                                                                               : path;
 }
 
 bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *error) {

@@ -24,6 +24,10 @@ static inline bool same_file(PathStatus a, PathStatus b) {
 
 const char *path_base_name(const char *path);
 const char *path_folder(Arena *arena, const char *path, Error *error);
+// Also true for a link that leads nowhere.
+bool path_is_taken(const char *path);
+// With every link followed.
+char *path_absolute(Arena *arena, const char *path, Error *error);
 // The file that a symbolic link leads to; any other path as it is.
 const char *path_follow_link(Arena *arena, const char *path, Error *error);
 

@@ -5,12 +5,33 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 bool text_ends_with(const char *text, const char *end) {
     const size_t length = strlen(text), end_length = strlen(end);
     return length >= end_length && text_equals(text + length - end_length, end);
+}
+
+bool text_matches_any(const char *text, const char *patterns) {
+    for (size_t length = 0; patterns && *patterns; patterns += length + (patterns[length] == '|')) {
+        char pattern[128];
+        length = strcspn(patterns, "|");
+        snprintf(pattern, sizeof pattern, "%.*s", (int)length, patterns);
+        if (fnmatch(pattern, text, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+char *text_without_returns(char *text) {
+    char *end = text;
+    for (const char *from = text; *from; from++)
+        if (from[0] != '\r' || from[1] != '\n')
+            *end++ = *from;
+    *end = '\0';
+    return text;
 }
 
 char *text_trim(char *text) {
@@ -33,10 +54,15 @@ bool text_split(Arena *arena, const char *text, const char *separators, StringLi
 }
 
 const char *text_replace(Arena *arena, const char *text, const char *from, const char *to, Error *error) {
-    const char *done = "";
+    size_t count = 0;
+    for (const char *found = text; (found = strstr(found, from)); found += strlen(from))
+        count++;
+    char *result = ARENA_NEW(arena, char, strlen(text) + count * strlen(to) + 1, error), *end = result;
+    TRY(result);
     for (const char *found = NULL; (found = strstr(text, from)); text = found + strlen(from))
-        TRY(done = arena_format(arena, error, "%s%.*s%s", done, (int)(found - text), text, to));
-    return arena_format(arena, error, "%s%s", done, text);
+        end = stpcpy(mempcpy(end, text, (size_t)(found - text)), to);
+    stpcpy(end, text);
+    return result;
 }
 
 bool text_to_count(const char *text, uint64_t *count) {

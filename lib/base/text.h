@@ -17,6 +17,11 @@ static inline bool text_starts_with(const char *text, const char *start) {
 }
 bool text_ends_with(const char *text, const char *end);
 
+// Shell patterns separated by |, or NULL for none.
+bool text_matches_any(const char *text, const char *patterns);
+
+// Turns CRLF into LF, in place.
+char *text_without_returns(char *text);
 // Strips white space from both ends, in place.
 char *text_trim(char *text);
 // Appends the trimmed, non-empty parts of `text` to `parts`.

@@ -36,6 +36,8 @@ bool header_read(Arena *arena, const InputFile *file, Header *header, Error *err
 
 // Fails with what a file is, if it is something else that people mistake for a model.
 bool header_reject_known_format(const InputFile *file, Error *error);
+// The same for only what a failed download leaves: nothing, a Git LFS pointer or a web page.
+bool header_reject_failed_download(const InputFile *file, Error *error);
 
 // Version 3, without the padding that follows. With NULL for `bytes` it only measures.
 size_t header_serialize(const Header *header, char *bytes);

@@ -73,12 +73,9 @@ static bool read_tensor_info(Cursor *cursor, Arena *arena, TensorInfo *info) {
     shape->rank = cursor_u32(cursor);
     REQUIRE(cursor, shape->rank <= MAX_RANK, "tensor %s has %u dimensions (the limit is %d)", info->name, shape->rank,
             MAX_RANK);
-    uint64_t most_bytes = 8;
-    for (uint32_t axis = 0; axis < shape->rank; axis++) {
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
         shape->sizes[axis] = cursor_u64(cursor);
-        REQUIRE(cursor, checked_multiply(most_bytes, max_u64(shape->sizes[axis], 1), &most_bytes),
-                "damaged: tensor %s has impossible dimensions", info->name);
-    }
+    REQUIRE(cursor, shape_is_possible(shape), "damaged: tensor %s has impossible dimensions", info->name);
     const uint32_t type_id = cursor_u32(cursor);
     info->offset = cursor_u64(cursor);
     TRY(!cursor->failed);

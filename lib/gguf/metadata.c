@@ -92,14 +92,31 @@ bool metadata_copy(Arena *arena, const Metadata *from, Metadata *to, Error *erro
     return true;
 }
 
-bool metadata_set(Arena *arena, Metadata *metadata, const char *key, Value value, Error *error) {
-    TRY(value.bytes = arena_copy(arena, value.bytes, value.size, error));
+static bool keep(Arena *arena, Metadata *metadata, const char *key, Value value, Error *error) {
     MetadataEntry *entry = metadata_find(metadata, key);
     if (entry)
         entry->value = value;
     else
         TRY_APPEND(arena, metadata, error, (MetadataEntry){key, value});
     return true;
+}
+
+bool metadata_set(Arena *arena, Metadata *metadata, const char *key, Value value, Error *error) {
+    return (value.bytes = arena_copy(arena, value.bytes, value.size, error)) &&
+           keep(arena, metadata, key, value, error);
+}
+
+bool metadata_set_strings(Arena *arena, Metadata *metadata, const char *key, const StringList *texts, Error *error) {
+    size_t size = 0;
+    for (size_t i = 0; i < texts->count; i++)
+        size += sizeof(uint64_t) + strlen(texts->items[i]);
+    char *bytes = ARENA_NEW(arena, char, size, error), *end = bytes;
+    TRY(bytes);
+    for (size_t i = 0; i < texts->count; i++) {
+        const uint64_t length = strlen(texts->items[i]);
+        end = mempcpy(mempcpy(end, &length, sizeof length), texts->items[i], length);
+    }
+    return keep(arena, metadata, key, (Value){VALUE_ARRAY, VALUE_STRING, texts->count, bytes, size}, error);
 }
 
 bool metadata_set_string(Arena *arena, Metadata *metadata, const char *key, const char *text, Error *error) {

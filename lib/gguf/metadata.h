@@ -1,7 +1,7 @@
 // A GGUF's keys and values, in their stored order.
 #pragma once
 
-#include "base/arena.h"
+#include "base/text.h"
 
 #include <stdint.h>
 
@@ -72,6 +72,7 @@ bool metadata_copy(Arena *arena, const Metadata *from, Metadata *to, Error *erro
 // Copies the value. An existing key keeps its place.
 bool metadata_set(Arena *arena, Metadata *metadata, const char *key, Value value, Error *error);
 bool metadata_set_string(Arena *arena, Metadata *metadata, const char *key, const char *text, Error *error);
+bool metadata_set_strings(Arena *arena, Metadata *metadata, const char *key, const StringList *texts, Error *error);
 bool metadata_set_number(Arena *arena, Metadata *metadata, const char *key, ValueType type, uint64_t number,
                          Error *error);
 // False if there was no such key.

@@ -1,6 +1,8 @@
 // The dimensions of a tensor.
 #include "gguf/shape.h"
 
+#include "base/numbers.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -16,6 +18,14 @@ uint32_t shape_used_rank(const Shape *shape) {
     while (rank && shape->sizes[rank - 1] == 1)
         rank--;
     return rank;
+}
+
+bool shape_is_possible(const Shape *shape) {
+    uint64_t most_bytes = 8;
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        if (!checked_multiply(most_bytes, max_u64(shape->sizes[axis], 1), &most_bytes))
+            return false;
+    return true;
 }
 
 bool shape_equals(const Shape *a, const Shape *b) {

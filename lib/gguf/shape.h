@@ -20,6 +20,8 @@ uint64_t shape_rows(const Shape *shape);
 static inline uint64_t shape_weights(const Shape *shape) { return shape_columns(shape) * shape_rows(shape); }
 // The rank without trailing dimensions of 1.
 uint32_t shape_used_rank(const Shape *shape);
+// Whether the bytes of any type can be counted without overflow.
+bool shape_is_possible(const Shape *shape);
 bool shape_equals(const Shape *a, const Shape *b);
 
 typedef struct {

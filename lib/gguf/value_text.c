@@ -1,9 +1,9 @@
 // Parses metadata values.
 #include "gguf/value_text.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
-#include <cJSON.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -69,14 +69,11 @@ static bool parse_element(ValueType type, const cJSON *item, char **end, Error *
     return parse_scalar(type, text, *end - value_traits(type)->size, error);
 }
 
-static void delete_json(void *json) { cJSON_Delete(json); }
-
 static bool parse_array(Arena *arena, const char *text, Value *value, Error *error) {
     if (value->element_type == VALUE_ARRAY)
         FAIL_USAGE(error, "nested arrays cannot be set");
-    cJSON *array = cJSON_ParseWithOpts(text, NULL, true);
-    TRY(arena_defer(arena, delete_json, array, error));
-    if (!cJSON_IsArray(array))
+    const cJSON *array = json_parse(arena, text, "", error);
+    if (!array || !cJSON_IsArray(array))
         FAIL_USAGE(error, "an array is written in JSON, as in [1, 2] or [\"a\", \"b\"]");
     for (const char *escape = text; (escape = strchr(escape, '\\')); escape += 2)
         if (text_starts_with(escape, "\\u0000")) // cJSON would cut the string there

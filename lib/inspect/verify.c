@@ -96,10 +96,10 @@ static bool check_values(Arena *arena, const Model *model, const Execution *exec
         if (scan.first_faults[i] == NO_FAULT)
             continue;
         const uint64_t columns = tensor_columns(tensor->data);
-        const char *problem =
-            arena_format(arena, error, "%s: tensor %s: row %" PRIu64 ", column %" PRIu64 " has a %s that is not finite",
-                         tensor->file->path, tensor->name, scan.first_faults[i] / columns,
-                         scan.first_faults[i] % columns, type_is_quantized(tensor->data->type) ? "scale" : "value");
+        const char *problem = arena_format(
+            arena, error, "%s: tensor %s: row %" PRIu64 ", column %" PRIu64 " has a %s that is not finite",
+            tensor->file ? tensor->file->path : "config.json", tensor->name, scan.first_faults[i] / columns,
+            scan.first_faults[i] % columns, type_is_quantized(tensor->data->type) ? "scale" : "value");
         TRY(problem);
         TRY_APPEND(arena, problems, error, problem);
     }
@@ -109,7 +109,7 @@ static bool check_values(Arena *arena, const Model *model, const Execution *exec
 bool model_verify(Arena *arena, const Model *model, const Execution *execution, StringList *problems, Notes *notes,
                   Error *error) {
     Excesses excesses = {0};
-    for (size_t i = 0; i < model->files.count; i++)
+    for (size_t i = 0; !model->imported && i < model->files.count; i++)
         TRY(check_file(arena, model->files.items[i], &excesses, problems, error));
     return notes_add_tally(notes, NOTE_WARNING, excesses.long_names, "llama.cpp loads no tensor names of over 63 bytes",
                            error) &&

@@ -5,12 +5,16 @@
 #include "model/layers.h"
 #include "tensor/ops.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 static bool open_source(Arena *arena, Job *job, Error *error) {
     const JobOptions *options = job->options;
     Model *source = &job->source;
-    TRY(model_open(arena, options->input, source, error));
+    TRY(options->output ? model_open_any(arena, options->input, &options->import, source, &job->notes, error)
+                        : model_open(arena, options->input, source, error));
+    if (source->imported && options->splitting.like_input)
+        FAIL_USAGE(error, "--keep-split needs GGUF shards as its input; use --split-max-size");
     if (!options->output)
         TRY(model_open_file(arena, source->files.items[0], source, error));
     if (options->pruned_layers.count)
@@ -18,6 +22,17 @@ static bool open_source(Arena *arena, Job *job, Error *error) {
     if (options->presets.count && !options->splitting.like_input && source->tensors.count)
         qsort(source->tensors.items, source->tensors.count, sizeof(ModelTensor), compare_by_layer);
     return true;
+}
+
+// The other two placeholders are convert_hf_to_gguf.py's.
+static const char *fill_in_type(Arena *arena, const char *path, const char *type, Error *error) {
+    char *lower = arena_copy(arena, type, strlen(type), error);
+    TRY(lower);
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    TRY((path = text_replace(arena, path, TYPE_PLACEHOLDER, type, error)) &&
+        (path = text_replace(arena, path, "{FTYPE}", type, error)));
+    return text_replace(arena, path, "{ftype}", lower, error);
 }
 
 static bool plan_output(Arena *arena, Job *job, const Importance *importance, size_t index, Error *error) {
@@ -34,8 +49,12 @@ static bool plan_output(Arena *arena, Job *job, const Importance *importance, si
     for (size_t i = 0; i < options->edits.count; i++)
         TRY(metadata_edit(arena, &model->metadata, options->edits.items[i], &job->notes, error));
     const char *path = options->output ? options->output : model->files.items[0]->path;
-    if (output->preset)
-        path = text_replace(arena, path, TYPE_PLACEHOLDER, output->preset->name, error);
+    if (output->preset) {
+        const Preset *kept = preset_of_file_type(metadata_number(&model->metadata, KEY_FILE_TYPE, UINT64_MAX));
+        output->type_name =
+            (output->preset->mix == MIX_COPY && options->name_copies_by_type && kept ? kept : output->preset)->name;
+        path = fill_in_type(arena, path, output->type_name, error);
+    }
     return path && plan_make(arena, model, path, options->splitting, &job->plans[index], &job->notes, error);
 }
 
@@ -56,7 +75,7 @@ static bool check_destination(Arena *arena, Job *job, Error *error) {
 
 bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error) {
     *job = (Job){.options = options, .output_count = max_u64(options->presets.count, 1), .notes.arena = arena};
-    if (job->output_count > 1 && !strstr(options->output, TYPE_PLACEHOLDER))
+    if (job->output_count > 1 && !strstr(options->output, TYPE_PLACEHOLDER) && !strcasestr(options->output, "{ftype}"))
         FAIL_USAGE(error, "several types need " TYPE_PLACEHOLDER " in OUT, as in model-" TYPE_PLACEHOLDER ".gguf");
     if (job->output_count > MAX_OUTPUTS)
         FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);

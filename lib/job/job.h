@@ -1,6 +1,7 @@
 // One run from options to files: open, transform, plan, write. Every tool that writes a model goes through it.
 #pragma once
 
+#include "import/import.h"
 #include "model/edits.h"
 #include "recipe/recipe.h"
 #include "write/write.h"
@@ -15,6 +16,8 @@ typedef struct {
         const Preset **items;
         size_t count;
     } presets; // one output for each; with none, the tensors are copied as they are, unchecked and in their order
+    bool name_copies_by_type; // COPY goes by the name of the file type that it keeps
+    ImportOptions import;
     RecipeOptions recipe;
     ImportanceOptions importance;
     struct {
@@ -30,6 +33,7 @@ typedef struct {
 
 typedef struct {
     const Preset *preset;
+    const char *type_name;
     Model model;
     Decision *decisions; // by tensor; NULL without a preset
 } JobOutput;

@@ -57,12 +57,9 @@ static bool choose_type(const char *key, const Value *existing, const char *text
 
 // Line ends become LF, as in Jinja. A tokenizer_config.json stands for the chat template in it.
 static const char *read_value_file(Arena *arena, const char *key, const char *path, Error *error) {
-    char *text = input_read_text(arena, path, MAX_VALUE_FILE_BYTES, error), *end = text;
+    char *text = input_read_text(arena, path, MAX_VALUE_FILE_BYTES, error);
     TRY(text);
-    for (const char *from = text; *from; from++)
-        if (from[0] != '\r' || from[1] != '\n')
-            *end++ = *from;
-    *end = '\0';
+    text_without_returns(text);
     cJSON *config = text_starts_with(key, "tokenizer.chat_template") ? cJSON_Parse(text) : NULL;
     const char *template = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(config, "chat_template"));
     if (template)

@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 bool model_copy(Arena *arena, const Model *from, Model *to, Error *error) {
-    *to = (Model){.files = from->files, .ends_unpadded = from->ends_unpadded};
+    *to = (Model){.files = from->files, .imported = from->imported, .ends_unpadded = from->ends_unpadded};
     for (size_t i = 0; i < from->tensors.count; i++)
         TRY_APPEND(arena, &to->tensors, error, from->tensors.items[i]);
     return metadata_copy(arena, &from->metadata, &to->metadata, error);
@@ -50,6 +50,9 @@ bool model_blame_tensor(const ModelTensor *tensor, Error *error) {
 }
 
 bool model_check_unchanged(const Model *model, size_t first, size_t end, Error *error) {
+    // An imported tensor can be made of parts from several files.
+    for (size_t i = 0; model->imported && i < model->files.count; i++)
+        TRY(input_check_unchanged(model->files.items[i], error));
     for (size_t i = first; i < end; i++) {
         const InputFile *file = model->tensors.items[i].file;
         if (file && (i == first || file != model->tensors.items[i - 1].file))

@@ -6,6 +6,9 @@
 #include "gguf/metadata.h"
 #include "tensor/tensor.h"
 
+// Files beyond these are opened for each read.
+enum { MAX_OPEN_FILES = 32 };
+
 typedef struct {
     const char *name;
     const Tensor *data;
@@ -23,6 +26,7 @@ typedef struct {
         const InputFile **items;
         size_t count;
     } files;
+    bool imported;      // from a folder: the files are not GGUFs
     bool ends_unpadded; // a file without tensors may stop right after its header, and its copy should too
 } Model;
 

@@ -9,8 +9,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_OPEN_SHARDS = 32 };
-
 static bool add_file(Arena *arena, const InputFile *file, const Header *header, Model *model, Error *error) {
     if (!model->files.count) {
         model->metadata = header->metadata;
@@ -63,7 +61,7 @@ static bool add_shards(Arena *arena, const char *named_path, ShardKeys set, Mode
         TRY(file && header_read(arena, file, &header, error));
         TRY(check_membership(path, shard_keys_read(&header.metadata), index, named_path, set, error));
         TRY(add_file(arena, file, &header, model, error));
-        if (index >= MAX_OPEN_SHARDS)
+        if (index >= MAX_OPEN_FILES)
             input_park(file);
     }
     return true;

@@ -2,7 +2,7 @@
 #include "recipe/estimate.h"
 
 #include "model/layers.h"
-#include "recipe/roles.h"
+#include "model/roles.h"
 #include "tensor/ops.h"
 #include "tensor/worker.h"
 

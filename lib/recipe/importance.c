@@ -1,8 +1,8 @@
 // Matches an imatrix to a model, and checks it.
 #include "recipe/importance.h"
 
+#include "model/roles.h"
 #include "recipe/estimate.h"
-#include "recipe/roles.h"
 #include "tensor/ops.h"
 #include "tensor/tiling.h"
 #include "tensor/worker.h"
@@ -75,7 +75,7 @@ static bool attach_entry(Arena *arena, const ModelTensor *tensor, const ImatrixE
              tensor_weights(entry->sums), shape_weights(&rows));
     }
     uint64_t empty_rows = 0;
-    const Tensor *sums = tensor_reshape_stored(arena, entry->sums, rows, error);
+    const Tensor *sums = tensor_reshape(arena, entry->sums, rows, error);
     TRY(sums && count_empty_rows(sums, isa, &empty_rows, error));
     if (empty_rows)
         tally_add(empty_rows == tensor_rows(sums) ? &gaps->empty : &gaps->unseen_experts, tensor->name);

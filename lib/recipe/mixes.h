@@ -1,8 +1,8 @@
 // The rules by which a preset gives some tensors another type than its base.
 #pragma once
 
+#include "model/roles.h"
 #include "recipe/presets.h"
-#include "recipe/roles.h"
 
 // Facts about the model, the run and the tensor that rules depend on.
 typedef enum {

@@ -37,14 +37,14 @@ static bool fail_on_value(Rect rect, size_t index, float value, TensorType type,
 
 typedef struct {
     Tensor tensor;
-    Effort effort;
     Difference *measured;
 } EncodedTensor;
 
 // The rectangle lies within rows that share their importance.
 static bool encode_rows(const EncodedTensor *node, Rect rect, uint64_t importance_row, const float *values, void *out,
                         Worker *worker) {
-    EncodeTask task = {node->tensor.type, node->effort, values, rect.rows, rect.columns, NULL, out};
+    EncodeTask task = {
+        node->tensor.type, (Effort)node->tensor.parameters[0], values, rect.rows, rect.columns, NULL, out};
     const Tensor *importance = node->tensor.inputs[1];
     if (importance)
         TRY(task.importance = tensor_pull(importance, (Rect){importance_row, 1, rect.column, rect.columns}, worker));
@@ -74,13 +74,8 @@ static bool compute_encode(const Tensor *tensor, Rect rect, void *out, Worker *w
     return true;
 }
 
-static bool fingerprint_encode(const Tensor *tensor, uint64_t *hash, Error *error) {
-    hash_mix(hash, &((const EncodedTensor *)tensor)->effort, sizeof(Effort));
-    return true;
-}
-
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error) {
-    static const Op op = {"encode", compute_encode, .fingerprint = fingerprint_encode};
+    static const Op op = {"encode", compute_encode};
     const Tensor *values = tensor_decode(arena, input, error), *importance = encoding.importance;
     TRY(values);
     if (!type_can_encode(encoding.type) || !type_fits(encoding.type, tensor_columns(input)))
@@ -89,10 +84,10 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
                        !tensor_rows(importance) || tensor_rows(input) % tensor_rows(importance)))
         FAIL(error, "importance of shape %s does not fit a tensor of shape %s", shape_text(&importance->shape).text,
              shape_text(&input->shape).text);
-    EncodedTensor *node =
-        tensor_new(arena, sizeof *node, (Tensor){&op, encoding.type, input->shape, {values, importance}}, error);
+    EncodedTensor *node = tensor_new(
+        arena, sizeof *node,
+        (Tensor){&op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}}, error);
     TRY(node);
-    node->effort = encoding.effort;
     node->measured = encoding.measured;
     return &node->tensor;
 }

@@ -1,4 +1,4 @@
-// Ops on whole columns: their norms, and scaling them.
+// The norms of a matrix's columns.
 #include "tensor/ops.h"
 
 #include "base/numbers.h"
@@ -6,26 +6,6 @@
 
 #include <math.h>
 #include <string.h>
-
-static bool compute_scaled(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
-    TRY(tensor_compute(tensor->inputs[0], rect, out, worker));
-    const float *factors = tensor_pull(tensor->inputs[1], (Rect){0, 1, rect.column, rect.columns}, worker);
-    TRY(factors);
-    for (float *row = out, *end = row + rect_weights(rect); row < end; row += rect.columns)
-#pragma omp simd
-        for (uint64_t column = 0; column < rect.columns; column++)
-            row[column] *= factors[column];
-    return true;
-}
-
-const Tensor *tensor_scale_columns(Arena *arena, const Tensor *input, const Tensor *factors, Error *error) {
-    static const Op op = {"scale_columns", compute_scaled};
-    TRY((input = tensor_decode(arena, input, error)) && (factors = tensor_decode(arena, factors, error)));
-    if (tensor_rows(factors) != 1 || tensor_columns(factors) != tensor_columns(input))
-        FAIL(error, "cannot scale the columns of shape %s by shape %s", shape_text(&input->shape).text,
-             shape_text(&factors->shape).text);
-    return tensor_new(arena, sizeof(Tensor), (Tensor){&op, TYPE_F32, input->shape, {input, factors}}, error);
-}
 
 typedef struct {
     Tensor tensor;

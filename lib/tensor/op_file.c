@@ -44,12 +44,3 @@ const InputFile *tensor_storage(const Tensor *tensor, uint64_t *offset) {
     *offset = ((const FileTensor *)tensor)->offset;
     return ((const FileTensor *)tensor)->file;
 }
-
-const Tensor *tensor_reshape_stored(Arena *arena, const Tensor *stored, Shape shape, Error *error) {
-    TRY(stored);
-    uint64_t offset = 0;
-    const InputFile *file = tensor_storage(stored, &offset);
-    if (!file || shape_weights(&shape) != tensor_weights(stored) || !type_fits(stored->type, shape_columns(&shape)))
-        FAIL(error, "cannot reshape %s to %s", shape_text(&stored->shape).text, shape_text(&shape).text);
-    return tensor_from_file(arena, file, offset, stored->type, shape, error);
-}

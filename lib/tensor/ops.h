@@ -9,8 +9,8 @@ const Tensor *tensor_from_file(Arena *arena, const InputFile *file, uint64_t off
                                Error *error);
 // Where a tensor that is stored in a file starts. NULL for any other.
 const InputFile *tensor_storage(const Tensor *tensor, uint64_t *offset);
-// The same values under another shape. Only for a tensor that is stored in a file.
-const Tensor *tensor_reshape_stored(Arena *arena, const Tensor *stored, Shape shape, Error *error);
+// One row of F32. The values are copied.
+const Tensor *tensor_constant(Arena *arena, const float *values, uint64_t count, Error *error);
 
 // The same tensor, for several graphs that ask for each rectangle in turn: only the first computes it.
 const Tensor *tensor_shared(Arena *arena, const Tensor *input, Error *error);
@@ -29,11 +29,38 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
 // The same bytes, but computing it fails on a value that is not finite.
 const Tensor *tensor_checked(Arena *arena, const Tensor *input, Error *error);
 
-// These take any type and give F32.
+// These keep the type.
 
-// Of a matrix.
+// The same values, in the same order, under another shape.
+const Tensor *tensor_reshape(Arena *arena, const Tensor *input, Shape shape, Error *error);
+const Tensor *tensor_slice_rows(Arena *arena, const Tensor *input, uint64_t first, uint64_t count, Error *error);
+// One or more, each above the next. Differing types give F32.
+const Tensor *tensor_join_rows(Arena *arena, const Tensor *const *inputs, size_t count, Error *error);
+// In each run of `head_size` rows, or values of a vector, the two halves take turns.
+const Tensor *tensor_interleave_halves(Arena *arena, const Tensor *input, uint64_t head_size, Error *error);
+// Of a matrix. A quantized one gives F32.
 const Tensor *tensor_transpose(Arena *arena, const Tensor *input, Error *error);
-// Multiplies each row of `input` by the one row of `factors`, element by element.
-const Tensor *tensor_scale_columns(Arena *arena, const Tensor *input, const Tensor *factors, Error *error);
+
+// These give F32.
+
+typedef enum { ADD, SUBTRACT, MULTIPLY } Arithmetic;
+// How many rows and columns one value covers; 0 for all.
+typedef struct {
+    uint64_t rows, columns;
+} Patch;
+// Each value of `other` applies to one patch of `input`. Patches at the edges may be partial.
+const Tensor *tensor_combine(Arena *arena, const Tensor *input, Arithmetic arithmetic, const Tensor *other, Patch patch,
+                             Error *error);
+const Tensor *tensor_with_number(Arena *arena, const Tensor *input, Arithmetic arithmetic, float number, Error *error);
+
+typedef struct {
+    unsigned bits;         // of a code, up to 8; codes fill bytes from their lowest bits
+    const float *values;   // by code
+    const uint8_t *places; // optional, for 4 bits: where each of eight consecutive codes lies
+} Packing;
+// From I8 or I32.
+const Tensor *tensor_unpack(Arena *arena, const Tensor *input, Packing packing, uint64_t columns, Error *error);
+// Column i of the result is column indices[i] of the input.
+const Tensor *tensor_pick_columns(Arena *arena, const Tensor *input, const Tensor *indices, Error *error);
 // One row: each column's Euclidean norm. It takes one pass over the input, in tensor_prepare.
 const Tensor *tensor_column_norms(Arena *arena, const Tensor *input, Error *error);

@@ -28,6 +28,7 @@ bool tensor_fingerprint(const Tensor *tensor, uint64_t *hash, Error *error) { //
         return tensor_fingerprint(tensor->inputs[0], hash, error);
     hash_mix(hash, tensor->op->name, strlen(tensor->op->name));
     hash_mix(hash, &tensor->type, sizeof tensor->type);
+    hash_mix(hash, tensor->parameters, sizeof tensor->parameters);
     hash_mix(hash, tensor->shape.sizes, tensor->shape.rank * sizeof(uint64_t));
     for (int i = 0; i < MAX_OP_INPUTS && tensor->inputs[i]; i++)
         TRY(tensor_fingerprint(tensor->inputs[i], hash, error));

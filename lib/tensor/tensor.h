@@ -20,19 +20,21 @@ typedef struct {
     bool (*compute)(const Tensor *tensor, Rect rect, void *out, Worker *worker);
     // Optional: work that must be done once before any rectangle is computed.
     bool (*prepare)(const Tensor *tensor, Isa isa, int threads, Error *error);
-    // Optional: mixes into `hash` whatever decides the values, besides the op, the type, the shape and the inputs.
+    // Optional: mixes into `hash` whatever decides the values, besides the op, the type, the shape, the parameters and
+    // the inputs.
     bool (*fingerprint)(const Tensor *tensor, uint64_t *hash, Error *error);
 } Op;
 
 enum { MAX_OP_INPUTS = 2 };
 
-// An op with parameters makes this the first member of a larger struct.
+// An op with more parameters makes this the first member of a larger struct.
 struct Tensor {
     const Op *op;
     TensorType type;
     Shape shape;
     const Tensor *inputs[MAX_OP_INPUTS];
     uint64_t min_tile_rows; // lower rectangles work, but slowly
+    uint64_t parameters[3]; // the op's own
 };
 
 // Allocates `size` bytes that start with a copy of `node`, which inherits the tile height that its inputs ask for.

@@ -1,4 +1,4 @@
-"""Fixtures for the tests against llama.cpp. `make interop` sets BUILD and LLAMA_CPP; MODELS may list real GGUFs."""
+"""Fixtures for the tests against llama.cpp. `make interop` sets BUILD and LLAMA_CPP."""
 
 import pytest
 from ggml import Ggml

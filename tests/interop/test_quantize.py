@@ -1,6 +1,5 @@
 """quantize against llama-quantize, and its results in llama.cpp."""
 
-import os
 import struct
 from pathlib import Path
 
@@ -9,8 +8,7 @@ import numpy as np
 import pytest
 from ggml import TYPE_IDS
 from programs import PRESETS, metadata, perplexity, run, save, tensors
-
-REAL_MODELS = os.environ.get("MODELS", "").split()
+from small_models import download
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -19,12 +17,11 @@ def test_llama_cpp_runs_every_preset(sample, preset):
     assert perplexity("out.gguf") == pytest.approx(perplexity("in.gguf"), rel=0.25)
 
 
-@pytest.mark.parametrize("model", REAL_MODELS)
-def test_real_models_keep_their_perplexity(model):
-    original = perplexity(model)
-    for preset in ("Q8_0", "Q6_K", "Q4_K_M", "IQ4_XS"):
-        run("quantize", "--force", model, "out.gguf", preset)
-        assert perplexity("out.gguf") == pytest.approx(original, rel=0.3)
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_real_models_keep_their_perplexity(name):
+    run("quantize", download(name), "{type}.gguf", "F16,Q6_K,Q4_K_M,IQ4_XS")
+    results = [perplexity(path) for path in sorted(Path().glob("*.gguf"))]
+    assert results == pytest.approx([results[0]] * 4, rel=0.3)
 
 
 @pytest.mark.parametrize("preset", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "COPY"])

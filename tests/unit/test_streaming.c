@@ -59,8 +59,8 @@ static void column_norms_take_one_pass_and_then_stream(void **state) {
     }
     for (int threads = 1; threads <= 3; threads += 2) {
         const Tensor *source = stored(values, TYPE_F32, (Shape){2, {COLUMNS, ROWS}});
-        const Tensor *scaled =
-            tensor_scale_columns(&arena, source, tensor_column_norms(&arena, source, &error), &error);
+        const Tensor *scaled = tensor_combine(&arena, source, MULTIPLY, tensor_column_norms(&arena, source, &error),
+                                              (Patch){0, 1}, &error);
         assert_memory_equal(streamed(scaled, threads), expected, COUNT * sizeof(float));
     }
 }
@@ -83,7 +83,7 @@ static void shape_errors_are_returned(void **state) {
     const Tensor *cube = stored(random_weights(4, 40), TYPE_F32, (Shape){3, {40, 2, 2}});
     assert_fails_with(tensor_transpose(&arena, cube, &error), "40x2x2");
     assert_fails_with(tensor_encode(&arena, cube, (Encoding){TYPE_Q8_0}, &error), "rows of 40");
-    assert_fails_with(tensor_scale_columns(&arena, cube, cube, &error), "cannot scale");
+    assert_fails_with(tensor_combine(&arena, cube, ADD, cube, (Patch){0, 1}, &error), "does not fit");
 }
 
 int main(void) {

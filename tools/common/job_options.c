@@ -57,6 +57,24 @@ bool parse_set(Arena *arena, const char *value, void *target, Error *error) {
     return add_edit(arena, target, (Edit){EDIT_SET, value}, error);
 }
 
+bool parse_presets(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    StringList names = {0};
+    TRY(text_split(arena, value, ",", &names, error));
+    job->presets.count = 0;
+    for (size_t i = 0; i == 0 || i < names.count; i++) {
+        const char *name = names.count ? names.items[i] : value;
+        const Preset *preset = preset_find(name);
+        if (!preset)
+            FAIL_USAGE(error, "'%s' is not a TYPE, such as Q4_K_M", name);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (job->presets.items[earlier] == preset)
+                FAIL_USAGE(error, "%s is listed twice", preset->name);
+        TRY_APPEND(arena, &job->presets, error, preset);
+    }
+    return true;
+}
+
 OptionTable output_options(JobOptions *job) {
     return (OptionTable){{
         {"--dry-run", NULL, parse_flag, &job->dry_run, "show the plan and its exact size; write nothing"},
@@ -96,6 +114,8 @@ OptionTable recipe_options(JobOptions *job) {
         {"--pure", NULL, parse_flag, &recipe->pure, "use the preset's main type throughout"},
         {"--allow-requantize", NULL, parse_flag, &recipe->allow_requantize,
          "convert tensors that are already quantized"},
+        {"--pre-tokenizer", "NAME", parse_text, &job->import.pre_tokenizer,
+         "llama.cpp's name for a folder's way of splitting text"},
         {"--measure", NULL, parse_flag, &recipe->measure, "report each tensor's error"},
     }};
 }

@@ -17,7 +17,8 @@ OptionTable recipe_options(JobOptions *job);
 
 // Adds an edit to a job.
 bool add_edit(Arena *arena, JobOptions *job, Edit edit, Error *error);
-OptionParser parse_set; // JobOptions
+OptionParser parse_set;     // JobOptions
+OptionParser parse_presets; // JobOptions
 
 // Plans, writes unless it is a dry run, and reports.
 bool run_job(Tool *tool, JobOptions *options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/tool.h"
+#include "import/import.h"
 
 bool run_show(Tool *tool, char **words);
 bool run_verify(Tool *tool, char **words);
@@ -13,3 +14,5 @@ bool expect_models(Tool *tool);
 // Visits each operand with an arena of its own, so that its files are closed before the next is opened.
 typedef bool ModelVisitor(Tool *tool, Arena *arena, const char *path, void *context);
 bool for_each_model(Tool *tool, ModelVisitor *visit, void *context);
+// Opens a GGUF, a set or a folder, and prints what there is to note about it.
+bool open_model(Tool *tool, Arena *arena, const char *path, Model *model);

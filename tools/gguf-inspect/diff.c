@@ -124,8 +124,8 @@ bool run_diff(Tool *tool, char **words) {
     if (tool->operands.count != 2)
         FAIL_USAGE(&tool->error, "diff needs two models");
     Model a, b;
-    TRY(model_open(&tool->arena, tool->operands.items[0], &a, &tool->error) &&
-        model_open(&tool->arena, tool->operands.items[1], &b, &tool->error));
+    TRY(open_model(tool, &tool->arena, tool->operands.items[0], &a) &&
+        open_model(tool, &tool->arena, tool->operands.items[1], &b));
     ProgressDisplay display;
     const Execution execution = tool_execution(tool, &display);
     Comparison comparison;

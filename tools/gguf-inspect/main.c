@@ -16,6 +16,14 @@ bool expect_models(Tool *tool) {
     return true;
 }
 
+bool open_model(Tool *tool, Arena *arena, const char *path, Model *model) {
+    Notes notes = {arena};
+    TRY(model_open_any(arena, path, &(ImportOptions){0}, model, &notes, &tool->error));
+    TRY(!tool->strict || notes_refuse_warnings(&notes, &tool->error));
+    tool_print_notes(tool, &notes);
+    return true;
+}
+
 bool for_each_model(Tool *tool, ModelVisitor *visit, void *context) {
     bool ok = true;
     for (size_t i = 0; ok && i < tool->operands.count; i++) {

@@ -136,7 +136,7 @@ static bool show_model(Tool *tool, Arena *arena, const char *path, void *context
     const ShowOptions *options = context;
     cJSON *models = options->json_models;
     Model model;
-    TRY(model_open(arena, path, &model, &tool->error));
+    TRY(open_model(tool, arena, path, &model));
     const MetadataEntry *entry = options->key ? metadata_find(&model.metadata, options->key) : NULL;
     if (options->key && !entry)
         FAIL(&tool->error, "%s: has no key %s", path, options->key);

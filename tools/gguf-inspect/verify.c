@@ -17,7 +17,7 @@ static bool verify_model(Tool *tool, Arena *arena, const char *path, void *conte
     Model model;
     ProgressDisplay display;
     const Execution execution = tool_execution(tool, &display);
-    const bool finished = model_open(arena, path, &model, error) &&
+    const bool finished = model_open_any(arena, path, &(ImportOptions){0}, &model, &notes, error) &&
                           model_verify(arena, &model, &execution, &problems, &notes, error) &&
                           (!tool->strict || notes_refuse_warnings(&notes, error));
     progress_end(&display);

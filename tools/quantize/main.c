@@ -1,10 +1,10 @@
 // quantize: converts a model's tensors to a preset's types.
 #include "common/job_tool.h"
 
-#define USAGE                                                                      \
-    "[options] MODEL [OUT] TYPE [THREADS]\n\n"                                     \
-    "Quantizes a GGUF, or a set of shards named by any one of them.\n"             \
-    "TYPE may be a list, as in Q4_K_M,Q8_0; {type} in OUT then stands for each.\n" \
+#define USAGE                                                                                 \
+    "[options] MODEL [OUT] TYPE [THREADS]\n\n"                                                \
+    "Quantizes a GGUF, a set of shards named by any one of them, or a Hugging Face folder.\n" \
+    "TYPE may be a list, as in Q4_K_M,Q8_0; {type} in OUT then stands for each.\n"            \
     "OUT defaults to ggml-model-{type}.gguf beside MODEL."
 
 #define EXAMPLES                                                                                  \
@@ -40,23 +40,6 @@ static bool parse_layers(Arena *arena, const char *value, void *target, Error *e
     return true;
 }
 
-static bool read_presets(Arena *arena, const char *text, JobOptions *job, Error *error) {
-    StringList names = {0};
-    TRY(text_split(arena, text, ",", &names, error));
-    job->presets.count = 0;
-    for (size_t i = 0; i == 0 || i < names.count; i++) {
-        const char *name = names.count ? names.items[i] : text;
-        const Preset *preset = preset_find(name);
-        if (!preset)
-            FAIL_USAGE(error, "'%s' is not a TYPE, such as Q4_K_M", name);
-        for (size_t earlier = 0; earlier < i; earlier++)
-            if (job->presets.items[earlier] == preset)
-                FAIL_USAGE(error, "%s is listed twice", preset->name);
-        TRY_APPEND(arena, &job->presets, error, preset);
-    }
-    return true;
-}
-
 static bool read_operands(Tool *tool, JobOptions *job) {
     shard_paths_collapse(&tool->operands);
     const char **words = tool->operands.items;
@@ -64,11 +47,11 @@ static bool read_operands(Tool *tool, JobOptions *job) {
     Error *error = &tool->error;
     if (count < 2)
         FAIL_USAGE(error, "a MODEL and a TYPE are needed");
-    const size_t type_at = count == 2 || read_presets(&tool->arena, words[1], job, error) ? 1 : 2;
+    const size_t type_at = count == 2 || parse_presets(&tool->arena, words[1], job, error) ? 1 : 2;
     if (count > type_at + 2)
         FAIL_USAGE(error,
                    "too many arguments; a wildcard must match only one model, and a list of types has no spaces");
-    TRY(read_presets(&tool->arena, words[type_at], job, error));
+    TRY(parse_presets(&tool->arena, words[type_at], job, error));
     if (count > type_at + 1)
         TRY(parse_threads(&tool->arena, words[type_at + 1], &tool->threads, error));
     job->input = words[0];

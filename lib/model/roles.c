@@ -1,5 +1,5 @@
 // Classifies tensors by name.
-#include "recipe/roles.h"
+#include "model/roles.h"
 
 #include "base/numbers.h"
 

@@ -1,0 +1,47 @@
+// The tensors in a folder's safetensors or PyTorch files.
+#pragma once
+
+#include "model/folder.h"
+
+typedef enum { NOT_FP8, FP8_E4M3, FP8_E5M2 } Fp8Kind;
+
+typedef struct {
+    const char *name;
+    const Tensor *data; // bytes of any kind are I8
+    const char *type_name;
+    Fp8Kind fp8;
+    const InputFile *file;
+    bool used;
+} StoredTensor;
+
+typedef struct {
+    struct {
+        StoredTensor *items;
+        size_t count;
+    } tensors;
+    NameIndex index;
+} Checkpoint;
+
+// `stem` is "model" or "adapter_model". Opens STEM.safetensors or `torch_stem`.bin, or the parts that an index lists.
+bool checkpoint_open(const SourceFolder *folder, const char *stem, const char *torch_stem, Checkpoint *checkpoint);
+// Call again after renaming tensors.
+bool checkpoint_index(const SourceFolder *folder, Checkpoint *checkpoint);
+// Finds the tensor named by `start` and then `end`, and marks it as used. NULL if there is none.
+StoredTensor *checkpoint_take(const Checkpoint *checkpoint, const char *start, const char *end);
+
+// What follows is for the readers of each file format.
+
+typedef struct {
+    const char *name, *torch_name, *storage_name;
+    TensorType type;
+    unsigned bytes;
+    Fp8Kind fp8;
+} StoredType;
+
+// By any of its names; NULL if unknown.
+const StoredType *stored_type_find(const char *name);
+// The tensor's bytes must lie within the file.
+bool checkpoint_add(Arena *arena, Checkpoint *checkpoint, const char *name, const StoredType *type, Shape shape,
+                    const InputFile *file, uint64_t offset, Error *error);
+bool safetensors_read(Arena *arena, const InputFile *file, Checkpoint *checkpoint, Error *error);
+bool torch_read(Arena *arena, const InputFile *file, Checkpoint *checkpoint, Error *error);

@@ -1,0 +1,69 @@
+// Opens a Hugging Face folder as a model.
+#include "import/import.h"
+
+#include "import/settings.h"
+#include "import/weights.h"
+#include "tokenizer/vocabulary.h"
+
+const char *folder_model_name(Arena *arena, const char *path, Error *error) {
+    char *name = path_absolute(arena, path, error);
+    TRY(name);
+    char *snapshots = strstr(name, "/snapshots/");
+    if (!snapshots || !strstr(name, "/models--") || strchr(snapshots + strlen("/snapshots/"), '/'))
+        return path_base_name(name);
+    *snapshots = '\0';
+    for (char *dashes = NULL; (dashes = strstr(name, "--"));)
+        name = dashes + 2;
+    return name;
+}
+
+static bool write_identity(const SourceFolder *folder, const Config *config) {
+    Metadata *metadata = &folder->model->metadata;
+    const char *name = folder_model_name(folder->arena, folder->path, folder->error);
+    return name &&
+           metadata_set_string(folder->arena, metadata, KEY_ARCHITECTURE, config->architecture->name, folder->error) &&
+           metadata_set_string(folder->arena, metadata, "general.type", "model", folder->error) &&
+           metadata_set_string(folder->arena, metadata, KEY_NAME, name, folder->error);
+}
+
+// The file type is that of most weights.
+static bool write_file_type(const SourceFolder *folder) {
+    enum { MOSTLY_F32 = 0, MOSTLY_F16 = 1, MOSTLY_BF16 = 32 };
+    Model *model = folder->model;
+    uint64_t weights[TYPE_COUNT] = {0};
+    for (size_t i = 0; i < model->tensors.count; i++)
+        weights[model->tensors.items[i].data->type] += tensor_weights(model->tensors.items[i].data);
+    const uint64_t half = weights[TYPE_BF16] > weights[TYPE_F16] ? MOSTLY_BF16 : MOSTLY_F16;
+    return metadata_set_number(folder->arena, &model->metadata, "general.quantization_version", VALUE_U32, 2,
+                               folder->error) &&
+           metadata_set_number(folder->arena, &model->metadata, KEY_FILE_TYPE, VALUE_U32,
+                               weights[TYPE_BF16] + weights[TYPE_F16] > weights[TYPE_F32] ? half : MOSTLY_F32,
+                               folder->error);
+}
+
+static bool import_folder(const SourceFolder *folder, const ImportOptions *options) {
+    Config config;
+    Checkpoint checkpoint;
+    TRY(config_read(folder, &config) && write_identity(folder, &config));
+    if (!options->vocabulary_only)
+        TRY(checkpoint_open(folder, "model", "pytorch_model", &checkpoint) &&
+            weights_map(folder, &config, &checkpoint));
+    if (!settings_write(folder, &config))
+        FAIL_WITHIN(folder->error, "%s", source_path(folder, "config.json"));
+    if (options->vocabulary_only) // without the rope's tensors
+        folder->model->tensors.count = 0;
+    return pooling_write(folder) &&
+           vocabulary_write(folder, config.values, config.sizes[SIZE_VOCABULARY], options->pre_tokenizer) &&
+           write_file_type(folder);
+}
+
+bool model_open_any(Arena *arena, const char *path, const ImportOptions *options, Model *model, Notes *notes,
+                    Error *error) {
+    if (path_status(path).kind != PATH_FOLDER) {
+        if (options->pre_tokenizer)
+            TRY(notes_add(notes, NOTE_WARNING, error, "--pre-tokenizer has no effect on a GGUF"));
+        return model_open(arena, path, model, error);
+    }
+    *model = (Model){.imported = true};
+    return import_folder(&(SourceFolder){arena, path, model, notes, error}, options);
+}

@@ -1,0 +1,16 @@
+// Opens a Hugging Face folder as a model: the same one that its converted GGUF would open as.
+#pragma once
+
+#include "base/notes.h"
+#include "model/model.h"
+
+typedef struct {
+    const char *pre_tokenizer; // takes the place of recognising it
+    bool vocabulary_only;
+} ImportOptions;
+
+// `path` is such a folder, a GGUF or any shard of a set.
+bool model_open_any(Arena *arena, const char *path, const ImportOptions *options, Model *model, Notes *notes,
+                    Error *error);
+// The folder's name, or for a snapshot in the Hugging Face cache the repository's.
+const char *folder_model_name(Arena *arena, const char *path, Error *error);

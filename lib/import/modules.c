@@ -1,0 +1,44 @@
+// Applies the rules of an architecture to one module.
+#include "import/modules.h"
+
+#include "tensor/ops.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+// The patterns are our own and short, so the name fits.
+ModuleName module_name(const char *pattern, uint64_t layer, uint64_t expert) {
+    ModuleName name;
+    char *end = name.text;
+    for (; *pattern && *pattern != '|'; pattern++) {
+        if (*pattern != '{') {
+            *end++ = *pattern;
+            continue;
+        }
+        end += sprintf(end, "%" PRIu64, pattern[1] == 'L' ? layer : expert);
+        pattern += strlen("L}");
+    }
+    *end = '\0';
+    return name;
+}
+
+const char *module_next_alternative(const char *pattern) {
+    const char *bar = strchr(pattern, '|');
+    return bar ? bar + 1 : NULL;
+}
+
+Shape module_stored_shape(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]) {
+    const uint64_t rows = sizes[rule->rows], columns = sizes[rule->columns];
+    if (rule->columns == SIZE_NONE)
+        return (Shape){1, {rows}};
+    return rule->transform == TRANSPOSED ? (Shape){2, {rows, columns}} : (Shape){2, {columns, rows}};
+}
+
+const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t head_size, const Tensor *stored,
+                               Error *error) {
+    if (rule->transform == INTERLEAVED)
+        return tensor_interleave_halves(arena, stored, head_size, error);
+    if (rule->transform == PLUS_ONE)
+        return tensor_with_number(arena, stored, ADD, 1, error);
+    return rule->transform == TRANSPOSED && stored->shape.rank == 2 ? tensor_transpose(arena, stored, error) : stored;
+}

@@ -1,0 +1,21 @@
+// Applies the rules of an architecture to one module.
+#pragma once
+
+#include "import/architecture.h"
+#include "tensor/tensor.h"
+
+enum { MAX_MODULE_NAME = 160 };
+
+typedef struct {
+    char text[MAX_MODULE_NAME];
+} ModuleName;
+
+// Fills in {L} and {E} in the pattern's first alternative.
+ModuleName module_name(const char *pattern, uint64_t layer, uint64_t expert);
+// NULL after the last.
+const char *module_next_alternative(const char *pattern);
+// Of one expert's weight, as transformers stores it.
+Shape module_stored_shape(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]);
+// From a weight or bias as transformers stores it to llama.cpp's form. A matrix keeps its type.
+const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t head_size, const Tensor *stored,
+                               Error *error);

@@ -1,0 +1,100 @@
+// Writes a model's sizes and attention settings.
+#include "import/settings.h"
+
+#include "base/numbers.h"
+#include "gguf/value_text.h"
+
+#include <inttypes.h>
+
+bool setting_put(const SourceFolder *folder, const char *key, ValueType type, double number) {
+    Arena *arena = folder->arena;
+    const char *name = arena_format(arena, folder->error, "%s.%s", model_architecture(folder->model), key);
+    const char *text = arena_format(arena, folder->error, "%.17g", number);
+    Value value = {type};
+    TRY(name && text);
+    if (!value_parse(arena, text, &value, folder->error))
+        FAIL(folder->error, "%s would be %g, which it cannot hold", name, number);
+    return metadata_set(arena, &folder->model->metadata, name, value, folder->error);
+}
+
+static bool write_rules(const SourceFolder *folder, const Config *config, const SettingRule *rule) {
+    for (; rule && rule->key; rule++) {
+        const cJSON *value = json_get(config->values, rule->name);
+        if (value && !cJSON_IsNumber(value) && !cJSON_IsBool(value))
+            FAIL(folder->error, "%s is %s, not a number", rule->name, json_show(folder->arena, value, folder->error));
+        TRY(!value ||
+            setting_put(folder, rule->key, rule->type, cJSON_IsBool(value) ? cJSON_IsTrue(value) : value->valuedouble));
+    }
+    return true;
+}
+
+static bool is_sliding(const cJSON *layer_type) {
+    return cJSON_IsString(layer_type) && text_equals(layer_type->valuestring, "sliding_attention");
+}
+
+// llama.cpp can only give every Nth layer full attention.
+static bool write_sliding_pattern(const SourceFolder *folder, const Config *config) {
+    const cJSON *types = json_get(config->values, "layer_types");
+    uint64_t period = 0, layer = 0;
+    JSON_EACH(type, types) {
+        layer++;
+        period = !period && !is_sliding(type) ? layer : period;
+        if (is_sliding(type) == (period && layer % period == 0))
+            return config_refuse(folder->arena, "layer_types", types, folder->error);
+    }
+    if (!json_get(config->values, "sliding_window"))
+        return config_refuse(folder->arena, "sliding_window", NULL, folder->error);
+    const double stated = json_number(config->values, "sliding_window_pattern", 0);
+    return setting_put(folder, "attention.sliding_window_pattern", VALUE_U32,
+                       types ? (double)(period ? period : layer + 1) : stated);
+}
+
+static bool check_attention_scale(const SourceFolder *folder, const Config *config) {
+    const Architecture *architecture = config->architecture;
+    const uint64_t built_in = config->layers == architecture->wide_scale_layers
+                                  ? config->sizes[SIZE_HIDDEN] / config->heads
+                                  : config->sizes[SIZE_HEAD];
+    if (architecture->wide_scale_layers && json_number(config->values, "query_pre_attn_scalar", 0) != (double)built_in)
+        return config_refuse(folder->arena, "query_pre_attn_scalar", json_get(config->values, "query_pre_attn_scalar"),
+                             folder->error);
+    // llama.cpp turns these caps on by default.
+    const char *const caps[] = {"attn_logit_softcapping", "final_logit_softcapping"};
+    for (size_t i = 0; architecture->always_tied && i < COUNT_OF(caps); i++)
+        TRY(json_get(config->values, caps[i]) || config_refuse(folder->arena, caps[i], NULL, folder->error));
+    return true;
+}
+
+// Where llama.cpp has no sliding window, its output is the model's only while the text fits the window.
+static bool write_context_length(const SourceFolder *folder, const Config *config) {
+    uint64_t length = config->sizes[SIZE_POSITIONS], window = 0;
+    if (!config->architecture->has_sliding_layers && json_flag(config->values, "use_sliding_window", true) &&
+        json_to_count(json_get(config->values, "sliding_window"), &window) && window && window < length) {
+        TRY(notes_add(folder->notes, NOTE_WARNING, folder->error,
+                      "llama.cpp ignores this architecture's sliding_window, so the context length is set to %" PRIu64
+                      " instead of %" PRIu64,
+                      window, length));
+        length = window;
+    }
+    return setting_put(folder, "context_length", VALUE_U32, (double)length);
+}
+
+bool settings_write(const SourceFolder *folder, const Config *config) {
+    static const SettingRule common[] = {
+        {"block_count", "num_hidden_layers", VALUE_U32},
+        {"embedding_length", "hidden_size", VALUE_U32},
+        {"feed_forward_length", "intermediate_size", VALUE_U32},
+        {"attention.head_count", "num_attention_heads", VALUE_U32},
+        {0},
+    };
+    const Architecture *architecture = config->architecture;
+    TRY(write_rules(folder, config, common) && write_context_length(folder, config));
+    TRY(setting_put(folder, "vocab_size", VALUE_U32, (double)config->sizes[SIZE_VOCABULARY]));
+    for (size_t i = 0; i < MAX_RULE_LISTS; i++)
+        TRY(write_rules(folder, config, architecture->settings[i]));
+    if (config->sizes[SIZE_TOKEN_TYPES])
+        TRY(metadata_set_number(folder->arena, &folder->model->metadata, "tokenizer.ggml.token_type_count", VALUE_U32,
+                                config->sizes[SIZE_TOKEN_TYPES], folder->error));
+    return check_attention_scale(folder, config) &&
+           (!architecture->has_sliding_layers || write_sliding_pattern(folder, config)) &&
+           (architecture->rope == ROPE_NONE || rope_write(folder, config));
+}

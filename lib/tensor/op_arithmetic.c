@@ -1,0 +1,85 @@
+// Constants, and arithmetic element by element.
+#include "tensor/ops.h"
+
+#include "base/numbers.h"
+#include "tensor/worker.h"
+
+#include <string.h>
+
+typedef struct {
+    Tensor tensor;
+    const float *values;
+} Constant;
+
+static bool compute_constant(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    memcpy(out, ((const Constant *)tensor)->values + rect.column, rect.columns * sizeof(float));
+    return true;
+}
+
+static bool fingerprint_constant(const Tensor *tensor, uint64_t *hash, Error *error) {
+    hash_mix(hash, ((const Constant *)tensor)->values, tensor_bytes(tensor));
+    return true;
+}
+
+const Tensor *tensor_constant(Arena *arena, const float *values, uint64_t count, Error *error) {
+    static const Op op = {"constant", compute_constant, .fingerprint = fingerprint_constant};
+    Constant *node = tensor_new(arena, sizeof *node, (Tensor){&op, TYPE_F32, {1, {count}}}, error);
+    TRY(node && (node->values = (const float *)(const void *)arena_copy(arena, values, count * sizeof(float), error)));
+    return &node->tensor;
+}
+
+static inline void apply(Arithmetic arithmetic, float *values, const float *others, size_t step, size_t count) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        values[i] = arithmetic == MULTIPLY ? values[i] * others[i * step]
+                                           : values[i] + (arithmetic == ADD ? 1 : -1.0F) * others[i * step];
+}
+
+// Each case is spelled out so that its loop is compiled without branches.
+static void apply_run(Arithmetic arithmetic, float *values, const float *others, bool one_value, size_t count) {
+    if (arithmetic == MULTIPLY)
+        one_value ? apply(MULTIPLY, values, others, 0, count) : apply(MULTIPLY, values, others, 1, count);
+    else if (arithmetic == ADD)
+        one_value ? apply(ADD, values, others, 0, count) : apply(ADD, values, others, 1, count);
+    else
+        one_value ? apply(SUBTRACT, values, others, 0, count) : apply(SUBTRACT, values, others, 1, count);
+}
+
+static bool compute_combine(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    const Arithmetic arithmetic = (Arithmetic)tensor->parameters[0];
+    const uint64_t high = tensor->parameters[1], wide = tensor->parameters[2], end = rect.column + rect.columns;
+    Rect covering = {rect.row / high, 0, rect.column / wide, 0};
+    covering.rows = divide_up(rect.row + rect.rows, high) - covering.row;
+    covering.columns = divide_up(end, wide) - covering.column;
+    TRY(tensor_compute(tensor->inputs[0], rect, out, worker));
+    const float *others = tensor_pull(tensor->inputs[1], covering, worker);
+    TRY(others);
+    float *values = out;
+    for (uint64_t row = rect.row; row < rect.row + rect.rows; row++) {
+        const float *other = others + (row / high - covering.row) * covering.columns;
+        for (uint64_t column = rect.column, count = 0; column < end; column += count, values += count) {
+            count = wide == 1 ? rect.columns : min_u64(wide - column % wide, end - column);
+            apply_run(arithmetic, values, other++, wide > 1, count);
+        }
+    }
+    return true;
+}
+
+const Tensor *tensor_combine(Arena *arena, const Tensor *input, Arithmetic arithmetic, const Tensor *other, Patch patch,
+                             Error *error) {
+    static const Op op = {"combine", compute_combine};
+    TRY((input = tensor_decode(arena, input, error)) && (other = tensor_decode(arena, other, error)));
+    const uint64_t high = patch.rows ? patch.rows : max_u64(tensor_rows(input), 1);
+    const uint64_t wide = patch.columns ? patch.columns : max_u64(tensor_columns(input), 1);
+    if (tensor_rows(other) != divide_up(tensor_rows(input), high) ||
+        tensor_columns(other) != divide_up(tensor_columns(input), wide))
+        FAIL(error, "shape %s does not fit shape %s", shape_text(&other->shape).text, shape_text(&input->shape).text);
+    return tensor_new(arena, sizeof(Tensor),
+                      (Tensor){&op, TYPE_F32, input->shape, {input, other}, .parameters = {arithmetic, high, wide}},
+                      error);
+}
+
+const Tensor *tensor_with_number(Arena *arena, const Tensor *input, Arithmetic arithmetic, float number, Error *error) {
+    TRY(input);
+    return tensor_combine(arena, input, arithmetic, tensor_constant(arena, &number, 1, error), (Patch){0}, error);
+}

@@ -1,0 +1,7 @@
+// Reads a Hugging Face folder's tokenizer into GGUF metadata.
+#pragma once
+
+#include "model/folder.h"
+
+// The vocabulary is padded or cut to `size`, the rows of the embedding. `pre_tokenizer` may be NULL.
+bool vocabulary_write(const SourceFolder *folder, const cJSON *model_config, uint64_t size, const char *pre_tokenizer);
