@@ -126,7 +126,7 @@ LINES
     says "without a row in the embedding are left out: <late>" gguf-convert --dry-run tiny
     same "$(key tokenizer.ggml.token_type | jq -c '.[394:397]')" "[5,3,4]"
     same "$(key tokenizer.ggml.tokens | jq -c 'indices("er")')" "[396]"
-    refused "not from one model" tokenizer.json '.model.vocab.extra = 400'
+    refused "not from one model" tokenizer.json '.model.vocab.extra = 401'
 }
 
 @test "tokenizer.model alone is enough" {
