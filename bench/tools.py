@@ -73,6 +73,13 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
         name = f"{preset} with imatrix" if calibrated else preset
         yield Job(name, [ours / "quantize", *words], [peer / "llama-quantize", *words])
 
+    merged, quant = out / "merged.gguf", out / "quant.gguf"
+    merging = ["-m", args.model, "--lora", args.lora, "-t", args.threads, "-o", merged]
+    exporting = [peer / "llama-export-lora", *merging]
+    yield Job("LoRA merge", [ours / "lora-merge", *merging], exporting)
+    quantizing = [peer / "llama-quantize", merged, quant, "Q4_K_M", args.threads]
+    yield Job("LoRA merge to Q4_K_M", [ours / "lora-merge", *merging, "--type", "Q4_K_M"], both(exporting, quantizing))
+
     words = ["--split-max-size", "500M", args.model, out / "part"]
     yield Job("split", [ours / "gguf-split", *words], [peer / "llama-gguf-split", *words])
     shards = args.folder / "shards"
@@ -86,8 +93,7 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
         words = [f"--{algorithm}", args.model]
         yield Job(f"hash {algorithm}", [ours / "gguf-inspect", "hash", *words], [peer / "llama-gguf-hash", *words])
     if args.hf_folder and args.converter:
-        model, quant = out / "model.gguf", out / "quant.gguf"
-        words = [args.hf_folder, "--outtype", "bf16", "--outfile", model]
+        words = [args.hf_folder, "--outtype", "bf16", "--outfile", merged]
         converting = [*shlex.split(args.converter), *words]
         yield Job("convert to BF16", [ours / "gguf-convert", *words], converting)
         quantizing = [peer / "llama-quantize", model, quant, "Q4_K_M", args.threads]

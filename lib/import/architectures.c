@@ -197,7 +197,7 @@ static const Architecture architectures[] = {
         "gemma2",
         .defaults = "{" SIZES(2304, 9216, 26, 8, 256000,
                               8192) ", " GEMMA_DEFAULTS ", 'rope_theta': 1e4, 'sliding_window_pattern': 2, "
-                                                        "'attn_logit_softcapping': 50, 'final_logit_softcapping': 30}",
+                                    "'attn_logit_softcapping': 50, 'final_logit_softcapping': 30}",
         .allowed = "{" GEMMA_ALLOWED "}",
         .modules = {tables, gemma_norms, gemma2_attention, gated_mlp},
         .settings = {decoder_settings, gemma_settings},

@@ -75,18 +75,29 @@ bool checkpoint_index(const SourceFolder *folder, Checkpoint *checkpoint) {
     return true;
 }
 
-// The order is that of transformers.
-bool checkpoint_open(const SourceFolder *folder, const char *stem, const char *torch_stem, Checkpoint *checkpoint) {
+// In the order of transformers. NULL if there is none.
+static const char *find_entry_file(const SourceFolder *folder, const char *stem, const char *torch_stem) {
     static const char *const endings[] = {".safetensors", ".safetensors.index.json", ".bin", ".bin.index.json"};
-    *checkpoint = (Checkpoint){0};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         const char *name = arena_format(folder->arena, folder->error, "%s%s", i < 2 ? stem : torch_stem, endings[i]);
-        TRY(name);
-        if (source_has(folder, name))
-            return (i % 2 ? add_indexed_parts : add_part)(folder, name, checkpoint) &&
-                   checkpoint_index(folder, checkpoint);
+        if (!name || source_has(folder, name))
+            return name;
     }
-    FAIL(folder->error, "%s: has no %s.safetensors, %s.bin, or .index.json for either", folder->path, stem, torch_stem);
+    return NULL;
+}
+
+bool checkpoint_exists(const SourceFolder *folder, const char *stem, const char *torch_stem) {
+    return find_entry_file(folder, stem, torch_stem) != NULL;
+}
+
+bool checkpoint_open(const SourceFolder *folder, const char *stem, const char *torch_stem, Checkpoint *checkpoint) {
+    *checkpoint = (Checkpoint){0};
+    const char *name = find_entry_file(folder, stem, torch_stem);
+    if (!name)
+        FAIL(folder->error, "%s: has no %s.safetensors, %s.bin, or .index.json for either", folder->path, stem,
+             torch_stem);
+    return (text_ends_with(name, ".json") ? add_indexed_parts : add_part)(folder, name, checkpoint) &&
+           checkpoint_index(folder, checkpoint);
 }
 
 StoredTensor *checkpoint_take(const Checkpoint *checkpoint, const char *start, const char *end) {

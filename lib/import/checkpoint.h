@@ -24,6 +24,7 @@ typedef struct {
 
 // `stem` is "model" or "adapter_model". Opens STEM.safetensors or `torch_stem`.bin, or the parts that an index lists.
 bool checkpoint_open(const SourceFolder *folder, const char *stem, const char *torch_stem, Checkpoint *checkpoint);
+bool checkpoint_exists(const SourceFolder *folder, const char *stem, const char *torch_stem);
 // Call again after renaming tensors.
 bool checkpoint_index(const SourceFolder *folder, Checkpoint *checkpoint);
 // Finds the tensor named by `start` and then `end`, and marks it as used. NULL if there is none.

@@ -45,13 +45,17 @@ static bool import_folder(const SourceFolder *folder, const ImportOptions *optio
     Config config;
     Checkpoint checkpoint;
     TRY(config_read(folder, &config) && write_identity(folder, &config));
-    if (!options->vocabulary_only)
+    const bool with_weights = !options->vocabulary_only &&
+                              (!options->as_base_of_adapter || checkpoint_exists(folder, "model", "pytorch_model"));
+    if (with_weights)
         TRY(checkpoint_open(folder, "model", "pytorch_model", &checkpoint) &&
             weights_map(folder, &config, &checkpoint));
     if (!settings_write(folder, &config))
         FAIL_WITHIN(folder->error, "%s", source_path(folder, "config.json"));
-    if (options->vocabulary_only) // without the rope's tensors
+    if (!with_weights) // without the rope's tensors
         folder->model->tensors.count = 0;
+    if (options->as_base_of_adapter)
+        return true;
     return pooling_write(folder) &&
            vocabulary_write(folder, config.values, config.sizes[SIZE_VOCABULARY], options->pre_tokenizer) &&
            write_file_type(folder);

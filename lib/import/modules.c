@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 // The patterns are our own and short, so the name fits.
 ModuleName module_name(const char *pattern, uint64_t layer, uint64_t expert) {
@@ -41,4 +42,41 @@ const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t he
     if (rule->transform == PLUS_ONE)
         return tensor_with_number(arena, stored, ADD, 1, error);
     return rule->transform == TRANSPOSED && stored->shape.rank == 2 ? tensor_transpose(arena, stored, error) : stored;
+}
+
+const Architecture *architecture_named(const char *name) {
+    size_t count = 0;
+    for (const Architecture *entry = architecture_list(&count), *end = entry + count; entry < end; entry++)
+        if (text_equals(entry->name, name))
+            return entry;
+    return NULL;
+}
+
+static bool pattern_fits(const char *pattern, const char *module, ModuleMatch *match) {
+    match->is_expert = false;
+    for (; *pattern && *pattern != '|'; pattern++) {
+        if (*pattern != '{') {
+            TRY(*pattern == *module++);
+            continue;
+        }
+        char *end = NULL;
+        TRY(*module >= '0' && *module <= '9');
+        match->is_expert = pattern[1] == 'E';
+        *(match->is_expert ? &match->expert : &match->layer) = strtoull(module, &end, 10);
+        module = end;
+        pattern += strlen("L}");
+    }
+    return !*module;
+}
+
+ModuleMatch module_match(const char *architecture, const char *module) {
+    size_t count = 0;
+    ModuleMatch match = {0};
+    for (const Architecture *entry = architecture_list(&count), *end = entry + count; entry < end; entry++)
+        for (size_t list = 0; list < MAX_RULE_LISTS && text_equals(entry->name, architecture); list++)
+            for (match.rule = entry->modules[list]; match.rule && match.rule->source; match.rule++)
+                for (const char *source = match.rule->source; source; source = module_next_alternative(source))
+                    if (pattern_fits(source, module, &match))
+                        return match;
+    return (ModuleMatch){0};
 }

@@ -19,3 +19,14 @@ Shape module_stored_shape(const ModuleRule *rule, const uint64_t sizes[SIZE_COUN
 // From a weight or bias as transformers stores it to llama.cpp's form. A matrix keeps its type.
 const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t head_size, const Tensor *stored,
                                Error *error);
+
+typedef struct {
+    const ModuleRule *rule; // NULL if there is none
+    uint64_t layer, expert;
+    bool is_expert;
+} ModuleMatch;
+
+// The first entry for a general.architecture, or NULL.
+const Architecture *architecture_named(const char *name);
+// Looks in every entry for that general.architecture.
+ModuleMatch module_match(const char *architecture, const char *module);

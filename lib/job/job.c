@@ -2,21 +2,34 @@
 #include "job/job.h"
 
 #include "base/numbers.h"
+#include "lora/export.h"
 #include "model/layers.h"
 #include "tensor/ops.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-static bool open_source(Arena *arena, Job *job, Error *error) {
+static bool open_input(Arena *arena, Job *job, Isa isa, Error *error) {
     const JobOptions *options = job->options;
     Model *source = &job->source;
-    TRY(options->output ? model_open_any(arena, options->input, &options->import, source, &job->notes, error)
-                        : model_open(arena, options->input, source, error));
+    const Preset *exported = options->adapter_export.preset;
+    if (exported)
+        return adapter_export(arena, options->input, options->adapter_export.base, exported->base, isa, source,
+                              &job->notes, error) &&
+               metadata_set_number(arena, &source->metadata, KEY_FILE_TYPE, VALUE_U32, exported->mix, error);
+    if (options->output)
+        return model_open_any(arena, options->input, &options->import, source, &job->notes, error);
+    return model_open(arena, options->input, source, error) &&
+           model_open_file(arena, source->files.items[0], source, error);
+}
+
+static bool open_source(Arena *arena, Job *job, Isa isa, Error *error) {
+    const JobOptions *options = job->options;
+    Model *source = &job->source;
+    TRY(open_input(arena, job, isa, error));
     if (source->imported && options->splitting.like_input)
         FAIL_USAGE(error, "--keep-split needs GGUF shards as its input; use --split-max-size");
-    if (!options->output)
-        TRY(model_open_file(arena, source->files.items[0], source, error));
+    TRY(model_merge_adapters(arena, source, options->adapters.items, options->adapters.count, isa, &job->notes, error));
     if (options->pruned_layers.count)
         TRY(model_prune_layers(arena, source, options->pruned_layers.items, options->pruned_layers.count, error));
     if (options->presets.count && !options->splitting.like_input && source->tensors.count)
@@ -81,7 +94,7 @@ bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error 
         FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);
     TRY(job->outputs = ARENA_NEW(arena, JobOutput, job->output_count, error));
     TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
-    TRY(open_source(arena, job, error));
+    TRY(open_source(arena, job, isa, error));
     Importance importance = {0};
     if (options->presets.count)
         TRY(importance_find(arena, &job->source, &options->importance, isa, &importance, &job->notes, error));

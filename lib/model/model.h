@@ -14,6 +14,7 @@ typedef struct {
     const Tensor *data;
     const char *source_name; // before any renumbering
     const InputFile *file;   // where it comes from, if anywhere
+    const Tensor *unmerged;  // what it was before adapters changed it; NULL if none did
 } ModelTensor;
 
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
         const InputFile **items;
         size_t count;
     } files;
-    bool imported;      // from a folder: the files are not GGUFs
+    bool imported;      // from a folder, or with adapters: the files are not just its own GGUFs
     bool ends_unpadded; // a file without tensors may stop right after its header, and its copy should too
 } Model;
 

@@ -56,6 +56,13 @@ static bool choose_by_mix(const Chooser *chooser, const Preset *preset, bool has
     return true;
 }
 
+// Rounding back to a few bits can erase a light change, so a quantized tensor that adapters changed becomes F16.
+static TensorType type_when_kept(const ModelTensor *tensor) {
+    if (!tensor->unmerged)
+        return tensor->data->type;
+    return type_is_quantized(tensor->unmerged->type) ? TYPE_F16 : tensor->unmerged->type;
+}
+
 static void claim(const Chooser *chooser, size_t index, TensorType type, const char *reason) {
     chooser->decisions[index].by_user = true;
     chooser->decisions[index].wanted_type = type;
@@ -69,7 +76,7 @@ static bool apply_option(const Chooser *chooser, const char *option, Role role, 
         if (chooser->decisions[i].by_user || chooser->protected[i] ||
             role_of(chooser->model->tensors.items[i].name) != role)
             continue;
-        claim(chooser, i, type ? *type : chooser->decisions[i].source_type, option);
+        claim(chooser, i, type ? *type : type_when_kept(&chooser->model->tensors.items[i]), option);
         used = true;
     }
     return used || notes_add(chooser->notes, NOTE_WARNING, chooser->error, "%s has no effect: %s", option,
@@ -134,8 +141,8 @@ bool choose_types(Arena *arena, const Model *model, const Preset *preset, const 
         const char *kept = reason_to_keep(tensor, language_model);
         chooser.protected[i] = kept;
         chooser.tied &= !text_equals(tensor->name, "output.weight");
-        decisions[i] =
-            (Decision){tensor->data->type, kept || copying ? tensor->data->type : preset->base, kept ? kept : "preset"};
+        decisions[i] = (Decision){(tensor->unmerged ? tensor->unmerged : tensor->data)->type,
+                                  kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset"};
     }
     if (type_is_quantized(preset->base) && !options->pure)
         TRY(choose_by_mix(&chooser, preset, has_imatrix));

@@ -8,14 +8,15 @@
 
 static const Tensor *convert(Arena *arena, const ModelTensor *tensor, TensorType type, const RecipeOptions *options,
                              const Importance *importance, size_t index, Decision *decision, Error *error) {
-    if (type == tensor->data->type)
+    if (type == tensor->data->type && !tensor->unmerged)
         return tensor_checked(arena, tensor->data, error);
     if (type_is_quantized(tensor->data->type) && !options->allow_requantize)
         FAIL(error,
              "it is already %s, and converting it again adds error; start from the original model, or use "
              "--allow-requantize",
              type_name(tensor->data->type));
-    Encoding encoding = {type, options->effort, .measured = options->measure ? &decision->error : NULL};
+    Encoding encoding = {type, options->effort, .measured = options->measure ? &decision->error : NULL,
+                         tensor->unmerged, &decision->survival};
     const TensorImportance *found = &importance->tensors[index];
     decision->uses_imatrix = found->measured && type_is_quantized(type);
     if (decision->uses_imatrix)
@@ -62,7 +63,7 @@ static TensorType settle_type(const ModelTensor *tensor, const Preset *preset, b
     }
     const Role role = role_of(tensor->name);
     const TensorType safe_type = type_without_imatrix(type);
-    if (has_entry || type == decision->source_type || role == ROLE_OUTPUT || role == ROLE_EMBEDDING)
+    if (has_entry || type == tensor->data->type || role == ROLE_OUTPUT || role == ROLE_EMBEDDING)
         return type;
     if (decision->by_user && safe_type != type)
         tally_add(&departures->unguided, tensor->name);

@@ -29,7 +29,8 @@ typedef struct {
     bool by_user; // an option or a rule chose the type
     bool raised;  // the wanted type needs an imatrix entry, and there is none
     bool uses_imatrix;
-    Difference error; // filled while writing, if measured
+    Difference error;  // filled while writing, if measured
+    Survival survival; // filled while writing, if adapters changed the tensor
 } Decision;
 
 // Replaces each tensor with its conversion, and updates the metadata. `decisions` has room for every tensor.

@@ -34,3 +34,16 @@ double difference_rms(const Difference *difference) {
 double difference_relative(const Difference *difference) {
     return difference->error_squares == 0 ? 0 : sqrt(difference->error_squares / difference->reference_squares);
 }
+
+double survival_share(const Survival *survival) {
+    const double intended = survival->intended.error_squares;
+    return intended > 0
+               ? (survival->written.error_squares + intended - survival->rounding.error_squares) / (2 * intended)
+               : 1;
+}
+
+double survival_noise(const Survival *survival) {
+    return survival->intended.error_squares > 0
+               ? sqrt(survival->rounding.error_squares / survival->intended.error_squares)
+               : 0;
+}

@@ -14,3 +14,15 @@ void difference_add(Difference *total, const float *reference, const float *othe
 double difference_rms(const Difference *difference);
 // The RMS error as a share of the reference's RMS.
 double difference_relative(const Difference *difference);
+
+// How a change fared when its result was rounded.
+typedef struct {
+    Difference intended; // the exact result from what was there before
+    Difference written;  // the rounded result from what was there before
+    Difference rounding; // the rounded result from the exact one
+} Survival;
+
+// The written change, projected on the intended one: 1 if all of it is there, 0 if rounding took it back.
+double survival_share(const Survival *survival);
+// The rounding error relative to the intended change.
+double survival_noise(const Survival *survival);

@@ -28,21 +28,25 @@ const Tensor *tensor_constant(Arena *arena, const float *values, uint64_t count,
     return &node->tensor;
 }
 
-static inline void apply(Arithmetic arithmetic, float *values, const float *others, size_t step, size_t count) {
-#pragma omp simd
-    for (size_t i = 0; i < count; i++)
-        values[i] = arithmetic == MULTIPLY ? values[i] * others[i * step]
-                                           : values[i] + (arithmetic == ADD ? 1 : -1.0F) * others[i * step];
-}
+#define APPLY(operator)                                                                          \
+    do {                                                                                         \
+        if (one_value) {                                                                         \
+            _Pragma("omp simd") for (size_t i = 0; i < count; i++) values[i] operator* others;   \
+        } else {                                                                                 \
+            _Pragma("omp simd") for (size_t i = 0; i < count; i++) values[i] operator others[i]; \
+        }                                                                                        \
+    } while (0)
 
-// Each case is spelled out so that its loop is compiled without branches.
-static void apply_run(Arithmetic arithmetic, float *values, const float *others, bool one_value, size_t count) {
-    if (arithmetic == MULTIPLY)
-        one_value ? apply(MULTIPLY, values, others, 0, count) : apply(MULTIPLY, values, others, 1, count);
-    else if (arithmetic == ADD)
-        one_value ? apply(ADD, values, others, 0, count) : apply(ADD, values, others, 1, count);
+static void apply_run(Arithmetic arithmetic, float *restrict values, const float *restrict others, bool one_value,
+                      size_t count) {
+    if (arithmetic == ADD)
+        APPLY(+=);
+    else if (arithmetic == SUBTRACT)
+        APPLY(-=);
+    else if (arithmetic == MULTIPLY)
+        APPLY(*=);
     else
-        one_value ? apply(SUBTRACT, values, others, 0, count) : apply(SUBTRACT, values, others, 1, count);
+        APPLY(/=);
 }
 
 static bool compute_combine(const Tensor *tensor, Rect rect, void *out, Worker *worker) {

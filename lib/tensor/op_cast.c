@@ -38,6 +38,8 @@ static bool fail_on_value(Rect rect, size_t index, float value, TensorType type,
 typedef struct {
     Tensor tensor;
     Difference *measured;
+    const Tensor *before;
+    Survival *survival;
 } EncodedTensor;
 
 // The rectangle lies within rows that share their importance.
@@ -50,6 +52,21 @@ static bool encode_rows(const EncodedTensor *node, Rect rect, uint64_t importanc
         TRY(task.importance = tensor_pull(importance, (Rect){importance_row, 1, rect.column, rect.columns}, worker));
     size_t bad = 0;
     return quant_encode(worker->isa, &task, &bad) || fail_on_value(rect, bad, values[bad], task.type, worker->error);
+}
+
+// The first sixteenth of the tile's rows stands for all of them.
+static bool sample_survival(const EncodedTensor *node, Rect rect, const float *exact, const void *encoded,
+                            Worker *worker) {
+    rect.rows = divide_up(rect.rows, 16);
+    const size_t count = rect_weights(rect);
+    const float *before = tensor_pull(node->before, rect, worker);
+    float *written = before ? worker_scratch(worker, count * sizeof(float)) : NULL;
+    TRY(written);
+    quant_decode(worker->isa, node->tensor.type, encoded, written, count);
+    difference_add(&node->survival->intended, before, exact, count);
+    difference_add(&node->survival->written, before, written, count);
+    difference_add(&node->survival->rounding, exact, written, count);
+    return true;
 }
 
 static bool compute_encode(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
@@ -71,7 +88,7 @@ static bool compute_encode(const Tensor *tensor, Rect rect, void *out, Worker *w
         quant_decode(worker->isa, tensor->type, out, decoded, rect_weights(rect));
         difference_add(node->measured, values, decoded, rect_weights(rect));
     }
-    return true;
+    return !node->before || sample_survival(node, rect, values, out, worker);
 }
 
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error) {
@@ -89,6 +106,8 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
         (Tensor){&op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}}, error);
     TRY(node);
     node->measured = encoding.measured;
+    node->survival = encoding.survival;
+    TRY(!encoding.before || (node->before = tensor_decode(arena, encoding.before, error)));
     return &node->tensor;
 }
 

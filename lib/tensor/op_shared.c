@@ -7,15 +7,16 @@
 
 static bool compute_shared(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
     const size_t size = type_bytes(tensor->type, rect_weights(rect));
-    if (worker->remembered.tensor == tensor && memcmp(&worker->remembered.rect, &rect, sizeof rect) == 0) {
-        memcpy(out, worker->remembered.buffer.bytes, size);
+    Remembered *memory = worker_recall(worker, tensor, rect);
+    if (memory->tensor) {
+        memcpy(out, memory->buffer.bytes, size);
         return true;
     }
     TRY(tensor_compute(tensor->inputs[0], rect, out, worker));
-    TRY(scratch_reserve(&worker->remembered.buffer, size, worker->error));
-    memcpy(worker->remembered.buffer.bytes, out, size);
-    worker->remembered.tensor = tensor;
-    worker->remembered.rect = rect;
+    memory->rect = rect; // the input may have used the same place
+    TRY(scratch_reserve(&memory->buffer, size, worker->error));
+    memcpy(memory->buffer.bytes, out, size);
+    memory->tensor = tensor;
     return true;
 }
 

@@ -23,6 +23,8 @@ typedef struct {
     Effort effort;
     const Tensor *importance; // optional: F32, one row for all of the input or one for each matrix that it stacks
     Difference *measured;     // optional: gains each tile's error
+    const Tensor *before;     // optional: what the input was before a change
+    Survival *survival;       // with that: gains how a sample of each tile fared
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
@@ -43,7 +45,7 @@ const Tensor *tensor_transpose(Arena *arena, const Tensor *input, Error *error);
 
 // These give F32.
 
-typedef enum { ADD, SUBTRACT, MULTIPLY } Arithmetic;
+typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE } Arithmetic;
 // How many rows and columns one value covers; 0 for all.
 typedef struct {
     uint64_t rows, columns;
@@ -62,5 +64,10 @@ typedef struct {
 const Tensor *tensor_unpack(Arena *arena, const Tensor *input, Packing packing, uint64_t columns, Error *error);
 // Column i of the result is column indices[i] of the input.
 const Tensor *tensor_pick_columns(Arena *arena, const Tensor *input, const Tensor *indices, Error *error);
+// input + scale * left * right, for each matrix that the input stacks. The product is never held whole.
+const Tensor *tensor_add_product(Arena *arena, const Tensor *input, const Tensor *left, const Tensor *right,
+                                 float scale, Error *error);
+// One column: each row's Euclidean norm.
+const Tensor *tensor_row_norms(Arena *arena, const Tensor *input, Error *error);
 // One row: each column's Euclidean norm. It takes one pass over the input, in tensor_prepare.
 const Tensor *tensor_column_norms(Arena *arena, const Tensor *input, Error *error);

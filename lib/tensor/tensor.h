@@ -25,7 +25,7 @@ typedef struct {
     bool (*fingerprint)(const Tensor *tensor, uint64_t *hash, Error *error);
 } Op;
 
-enum { MAX_OP_INPUTS = 2 };
+enum { MAX_OP_INPUTS = 3 };
 
 // An op with more parameters makes this the first member of a larger struct.
 struct Tensor {

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 void *scratch_reserve(Scratch *scratch, size_t bytes, Error *error) {
     if (!scratch->bytes || scratch->capacity < bytes) {
@@ -20,13 +21,30 @@ void *scratch_reserve(Scratch *scratch, size_t bytes, Error *error) {
 void worker_free(Worker *worker) {
     for (size_t i = 0; i < MAX_SCRATCH_BUFFERS; i++)
         free(worker->scratch[i].bytes);
-    free(worker->remembered.buffer.bytes);
+    for (size_t i = 0; i < MAX_MEMORIES; i++)
+        free(worker->memories[i].buffer.bytes);
 }
 
 void *worker_scratch(Worker *worker, size_t bytes) {
     if (worker->scratch_in_use == MAX_SCRATCH_BUFFERS)
         FAIL(worker->error, "the graph is too deep");
     return scratch_reserve(&worker->scratch[worker->scratch_in_use++], bytes, worker->error);
+}
+
+Remembered *worker_recall(Worker *worker, const Tensor *tensor, Rect rect) {
+    // A place that this task has not used is taken first, so that few buffers ever grow.
+    Remembered *memory = NULL, *idle = NULL;
+    for (size_t i = MAX_MEMORIES; i--;) {
+        Remembered *place = &worker->memories[i];
+        memory = place->tensor == tensor ? place : memory;
+        idle = place->last_task != worker->task_number ? place : idle;
+    }
+    if (!memory)
+        memory = idle ? idle : &worker->memories[MAX_MEMORIES - 1];
+    if (memory->tensor != tensor || memcmp(&memory->rect, &rect, sizeof rect) != 0)
+        *memory = (Remembered){NULL, rect, memory->buffer};
+    memory->last_task = worker->task_number;
+    return memory;
 }
 
 bool tensor_compute(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
@@ -56,6 +74,7 @@ bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, 
         Error own_error;
         Worker worker = {.isa = isa, .error = &own_error};
         for (uint64_t index = 0; (index = atomic_fetch_add(&next, 1)) < count; worker.scratch_in_use = 0) {
+            worker.task_number = index + 1;
             if (task(context, index, &worker))
                 continue;
             atomic_store(&next, count);

@@ -3,7 +3,7 @@
 
 #include "tensor/tensor.h"
 
-enum { MAX_SCRATCH_BUFFERS = 64 };
+enum { MAX_SCRATCH_BUFFERS = 64, MAX_MEMORIES = 8 };
 
 typedef struct {
     void *bytes;
@@ -13,22 +13,29 @@ typedef struct {
 // Makes the buffer at least this large. Its content may be lost.
 void *scratch_reserve(Scratch *scratch, size_t bytes, Error *error);
 
+// A rectangle that an op keeps, in a form of its own, from one tile to the next.
+typedef struct {
+    const Tensor *tensor;
+    Rect rect;
+    Scratch buffer;
+    uint64_t last_task;
+} Remembered;
+
 // One thread's state. Its buffers are reused from tile to tile, so they stay in cache.
 struct Worker {
     Isa isa;
     Error *error;
     size_t scratch_in_use;
     Scratch scratch[MAX_SCRATCH_BUFFERS];
-    struct {
-        const Tensor *tensor;
-        Rect rect;
-        Scratch buffer;
-    } remembered; // the last tile of a shared tensor
+    Remembered memories[MAX_MEMORIES];
+    uint64_t task_number;
 };
 
 void worker_free(Worker *worker);
 // A buffer that lasts until the current op or task returns.
 void *worker_scratch(Worker *worker, size_t bytes);
+// If the result's tensor is NULL, nothing was kept: fill its buffer, then set its tensor.
+Remembered *worker_recall(Worker *worker, const Tensor *tensor, Rect rect);
 
 bool tensor_compute(const Tensor *tensor, Rect rect, void *out, Worker *worker);
 // Computes into scratch.

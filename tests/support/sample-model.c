@@ -11,14 +11,14 @@
 #include <inttypes.h>
 
 typedef struct {
-    uint64_t layers, width, ff, vocab, heads, kv_heads, experts, seed;
+    uint64_t layers, width, ff, vocab, heads, kv_heads, experts, seed, rank;
     bool tied, sparse, bare;
-    const char *architecture, *type_name, *imatrix_path;
+    const char *architecture, *type_name, *imatrix_path, *adapter_path;
     StringList extra_tensors, overrides;
 
     Tool tool;
     TensorType type;
-    Model model, imatrix;
+    Model model, imatrix, adapter;
 } Sample;
 
 typedef enum { FILL_WEIGHTS, FILL_NORM, FILL_IMPORTANCE } Fill;
@@ -62,6 +62,15 @@ static bool add_importance(Sample *sample, const char *name, uint64_t columns, u
                TYPE_F32, FILL_NORM);
 }
 
+static bool add_factors(Sample *sample, const char *name, Shape shape) {
+    Shape a = shape, b = shape;
+    a.sizes[1] = b.sizes[0] = sample->rank;
+    Arena *arena = &sample->tool.arena;
+    Error *error = &sample->tool.error;
+    return add(sample, &sample->adapter, arena_format(arena, error, "%s.lora_a", name), a, TYPE_F16, FILL_WEIGHTS) &&
+           add(sample, &sample->adapter, arena_format(arena, error, "%s.lora_b", name), b, TYPE_F16, FILL_WEIGHTS);
+}
+
 static bool add_layer(Sample *sample, uint64_t layer) {
     const uint64_t width = sample->width, kv = width / sample->heads * sample->kv_heads, experts = sample->experts;
     const struct {
@@ -88,7 +97,8 @@ static bool add_layer(Sample *sample, uint64_t layer) {
         const Shape shape = {1U + (parts[i].rows > 0) + stacked, {parts[i].columns, parts[i].rows, experts}};
         TRY(add(sample, &sample->model, name, shape, matrix ? sample->type : TYPE_F32,
                 parts[i].rows ? FILL_WEIGHTS : FILL_NORM));
-        TRY(!matrix || add_importance(sample, name, parts[i].columns, stacked ? experts : 1));
+        TRY(!matrix || (add_importance(sample, name, parts[i].columns, stacked ? experts : 1) &&
+                        add_factors(sample, name, shape)));
     }
     return true;
 }
@@ -199,6 +209,16 @@ static bool save_imatrix(Sample *sample) {
            save(&sample->tool, &sample->imatrix, sample->imatrix_path, false);
 }
 
+static bool save_adapter(Sample *sample) {
+    Tool *tool = &sample->tool;
+    Metadata *metadata = &sample->adapter.metadata;
+    return metadata_set_string(&tool->arena, metadata, KEY_ARCHITECTURE, sample->architecture, &tool->error) &&
+           metadata_set_string(&tool->arena, metadata, "general.type", "adapter", &tool->error) &&
+           metadata_set_string(&tool->arena, metadata, "adapter.type", "lora", &tool->error) &&
+           metadata_edit(&tool->arena, metadata, (Edit){EDIT_SET, "adapter.lora.alpha=f32:32"}, NULL, &tool->error) &&
+           save(tool, &sample->adapter, sample->adapter_path, false);
+}
+
 static bool make_sample(Sample *sample) {
     Tool *tool = &sample->tool;
     Metadata *metadata = &sample->model.metadata;
@@ -214,7 +234,7 @@ static bool make_sample(Sample *sample) {
     for (size_t i = 0; i < sample->overrides.count; i++)
         TRY(metadata_edit(&tool->arena, metadata, (Edit){EDIT_SET, sample->overrides.items[i]}, NULL, &tool->error));
     return save(tool, &sample->model, tool->operands.items[0], sample->sparse) &&
-           (!sample->imatrix_path || save_imatrix(sample));
+           (!sample->imatrix_path || save_imatrix(sample)) && (!sample->adapter_path || save_adapter(sample));
 }
 
 int main(int argc, char **argv) {
@@ -224,6 +244,7 @@ int main(int argc, char **argv) {
                      .vocab = 288,
                      .heads = 8,
                      .kv_heads = 2,
+                     .rank = 16,
                      .tool = {"sample-model", "[options] OUT", "  sample-model --layers 8 sample.gguf\n"}};
     const Option options[] = {
         {"--layers", "N", parse_positive, &sample.layers, "layers"},
@@ -242,6 +263,8 @@ int main(int argc, char **argv) {
         {"--set", "KEY=TYPE:VALUE", parse_repeated, &sample.overrides, "extra metadata"},
         {"--sparse", NULL, parse_flag, &sample.sparse, "all zeros, taking no disk space"},
         {"--imatrix", "FILE", parse_text, &sample.imatrix_path, "also write an importance matrix"},
+        {"--lora", "FILE", parse_text, &sample.adapter_path, "also write an adapter"},
+        {"--rank", "N", parse_positive, &sample.rank, "its rank"},
         {0},
     };
     return tool_finish(&sample.tool,

@@ -1,6 +1,8 @@
 // The options that the tools that write models share.
 #include "common/job_tool.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
 static bool parse_part(Arena *arena, const char *value, void *target, Error *error) {
@@ -73,6 +75,41 @@ bool parse_presets(Arena *arena, const char *value, void *target, Error *error) 
         TRY_APPEND(arena, &job->presets, error, preset);
     }
     return true;
+}
+
+static bool add_adapters(Arena *arena, const char *value, bool scaled, JobOptions *job, Error *error) {
+    StringList items = {0};
+    if (!scaled && path_is_taken(value)) // a name may hold commas
+        TRY_APPEND(arena, &items, error, value);
+    else
+        TRY(text_split(arena, value, ",", &items, error));
+    for (size_t i = 0; i < items.count; i++) {
+        AdapterUse use = {items.items[i], 1};
+        const char *colon = scaled ? strrchr(use.path, ':') : NULL;
+        char *end = NULL;
+        use.scale = colon ? strtof(colon + 1, &end) : 1;
+        if (scaled && (!colon || end == colon + 1 || *end || !isfinite(use.scale)))
+            FAIL_USAGE(error, "'%s' is not ADAPTER:SCALE, such as lora.gguf:0.5", use.path);
+        TRY(!colon || (use.path = arena_copy(arena, use.path, (size_t)(colon - use.path), error)));
+        TRY_APPEND(arena, &job->adapters, error, use);
+    }
+    if (!items.count)
+        FAIL_USAGE(error, "it names no adapter");
+    return true;
+}
+
+static bool parse_adapters(Arena *arena, const char *value, void *target, Error *error) {
+    return add_adapters(arena, value, false, target, error);
+}
+static bool parse_scaled_adapters(Arena *arena, const char *value, void *target, Error *error) {
+    return add_adapters(arena, value, true, target, error);
+}
+
+OptionTable adapter_options(JobOptions *job) {
+    return (OptionTable){{
+        {"--lora", "ADAPTER,...", parse_adapters, job, "merge a GGUF adapter or a PEFT folder"},
+        {"--lora-scaled", "ADAPTER:SCALE,...", parse_scaled_adapters, job, "the same, with its change scaled"},
+    }};
 }
 
 OptionTable output_options(JobOptions *job) {

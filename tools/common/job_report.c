@@ -38,6 +38,28 @@ static void print_tensors(const Job *job, const JobOutput *output) {
     }
 }
 
+// One line for all the changed tensors, and one for the one that fared worst.
+static void print_survival(const JobOutput *output) {
+    Survival total = {0};
+    size_t changed = 0, worst = 0;
+    for (size_t i = 0; i < output->model.tensors.count; i++) {
+        const Survival *survival = &output->decisions[i].survival;
+        if (!output->model.tensors.items[i].unmerged)
+            continue;
+        worst = !changed++ || survival_noise(survival) > survival_noise(&output->decisions[worst].survival) ? i : worst;
+        total.intended.error_squares += survival->intended.error_squares;
+        total.written.error_squares += survival->written.error_squares;
+        total.rounding.error_squares += survival->rounding.error_squares;
+    }
+    if (!changed)
+        return;
+    const Survival *least = &output->decisions[worst].survival;
+    printf("%zu tensors changed: %.1f%% of the change survived, with rounding error of %.3g%% of its size\n", changed,
+           100 * survival_share(&total), 100 * survival_noise(&total));
+    print_line(stdout, "worst is %s: %.1f%%, with %.3g%%", output->model.tensors.items[worst].name,
+               100 * survival_share(least), 100 * survival_noise(least));
+}
+
 static void print_output(const Tool *tool, const Job *job, size_t index) {
     const JobOutput *output = &job->outputs[index];
     const Plan *plan = &job->plans[index];
@@ -46,6 +68,8 @@ static void print_output(const Tool *tool, const Job *job, size_t index) {
         print_tensors(job, output);
     if (tool->quiet && !dry_run)
         return;
+    if (output->decisions && !dry_run)
+        print_survival(output);
     for (const Shard *shard = plan->shards.items; plan->is_set && shard < plan->shards.items + plan->shards.count;
          shard++)
         print_line(stdout, "%s: %zu tensors, %" PRIu64 " bytes, %s", shard->path, shard->header.tensors.count,
@@ -69,6 +93,12 @@ static void add_tensor(cJSON *item, const Job *job, const ModelTensor *tensor, c
     if (decision->wanted_type != tensor->data->type)
         json_add_text(item, decision->raised ? "raised_from" : "fallback_from", type_name(decision->wanted_type));
     cJSON_AddBoolToObject(item, "imatrix", decision->uses_imatrix);
+    if (tensor->unmerged && !job->options->dry_run) {
+        cJSON *change = cJSON_AddObjectToObject(item, "change");
+        cJSON_AddNumberToObject(change, "relative", difference_relative(&decision->survival.intended));
+        cJSON_AddNumberToObject(change, "survived", survival_share(&decision->survival));
+        cJSON_AddNumberToObject(change, "rounding", survival_noise(&decision->survival));
+    }
     if (has_errors(job))
         json_add_difference(item, &decision->error);
 }

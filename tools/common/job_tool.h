@@ -12,6 +12,8 @@ typedef struct {
 OptionTable output_options(JobOptions *job);
 // The limits of shards, --part and --resume.
 OptionTable shard_options(JobOptions *job);
+// --lora and --lora-scaled.
+OptionTable adapter_options(JobOptions *job);
 // Types, rules and importance.
 OptionTable recipe_options(JobOptions *job);
 

@@ -10,6 +10,7 @@
 #define USAGE                                                                                       \
     "FOLDER [--outfile OUT] [--outtype TYPE] [options]\n\n"                                         \
     "Converts a Hugging Face model, to its own precision or straight to any of quantize's types.\n" \
+    "A PEFT folder becomes a GGUF adapter.\n"                                                       \
     "OUT defaults to NAME-TYPE.gguf in FOLDER; if OUT is a folder, that name is used there."
 
 #define EXAMPLES                                                 \
@@ -94,6 +95,17 @@ static bool read_operands(Tool *tool, const char *output, const char *types, Job
     job->input = tool->operands.items[0];
     if (path_status(job->input).kind != PATH_FOLDER)
         FAIL(&tool->error, "%s: is not a folder; download the model first", job->input);
+    const char *adapter_config = arena_format(&tool->arena, &tool->error, "%s/adapter_config.json", job->input);
+    TRY(adapter_config);
+    if (path_is_taken(adapter_config)) {
+        const Preset *preset = preset_find(types && strcasecmp(types, "auto") != 0 ? types : "F32");
+        if (!preset || preset->mix == MIX_COPY || !(type_is_float(preset->base) || preset->mix == MIX_Q8_0))
+            FAIL_USAGE(&tool->error, "an adapter's --outtype is one of f32, f16, bf16 and q8_0");
+        job->adapter_export.preset = preset;
+        types = NULL;
+    } else if (job->adapter_export.base) {
+        FAIL_USAGE(&tool->error, "--base is for adapters, and %s has no adapter_config.json", job->input);
+    }
     return parse_presets(&tool->arena, types && strcasecmp(types, "auto") != 0 ? types : "COPY", job, &tool->error) &&
            choose_output(tool, output, job);
 }
@@ -105,6 +117,8 @@ int main(int argc, char **argv) {
     const Option own[] = {
         {"-o, --outfile", "OUT", parse_text, &output, "where to write; {type} or {ftype} stands for the type"},
         {"--outtype", "TYPE", parse_text, &types, "auto (the source's precision), or types of quantize"},
+        {"--base", "MODEL", parse_text, &job.adapter_export.base,
+         "an adapter's base: a GGUF, or a folder with its config"},
         {"--vocab-only", NULL, parse_flag, &job.import.vocabulary_only, "write the metadata and no tensors"},
         {"--model-name", "NAME", parse_model_name, &job, "set general.name"},
         {"--metadata", "FILE", parse_metadata, &job, "set the keys of a JSON object"},

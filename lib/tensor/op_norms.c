@@ -1,4 +1,4 @@
-// The norms of a matrix's columns.
+// The norms of a matrix's columns or rows.
 #include "tensor/ops.h"
 
 #include "base/numbers.h"
@@ -58,4 +58,26 @@ const Tensor *tensor_column_norms(Arena *arena, const Tensor *input, Error *erro
         tensor_new(arena, sizeof *node, (Tensor){&op, TYPE_F32, {1, {tensor_columns(input)}}, {input}}, error);
     TRY(node && (node->norms = ARENA_NEW(arena, float, tensor_columns(input), error)));
     return &node->tensor;
+}
+
+// Eight running sums, whatever the vector width, keep the result the same everywhere.
+static bool compute_row_norms(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    const uint64_t columns = tensor_columns(tensor->inputs[0]);
+    const float *row = tensor_pull(tensor->inputs[0], (Rect){rect.row, rect.rows, 0, columns}, worker);
+    TRY(row);
+    for (float *norm = out, *end = norm + rect.rows; norm < end; norm++, row += columns) {
+        double sums[8] = {0}, total = 0;
+        for (uint64_t column = 0; column < columns; column++)
+            sums[column % 8] += (double)row[column] * row[column];
+        for (int i = 0; i < 8; i++)
+            total += sums[i];
+        *norm = (float)sqrt(total);
+    }
+    return true;
+}
+
+const Tensor *tensor_row_norms(Arena *arena, const Tensor *input, Error *error) {
+    static const Op op = {"row_norms", compute_row_norms};
+    TRY(input = tensor_decode(arena, input, error));
+    return tensor_new(arena, sizeof(Tensor), (Tensor){&op, TYPE_F32, {2, {1, tensor_rows(input)}}, {input}}, error);
 }

@@ -1,0 +1,38 @@
+// Opens an adapter of either kind, and checks its values.
+#include "lora/adapter.h"
+
+#include "base/numbers.h"
+#include "tensor/scan.h"
+
+#include <math.h>
+
+Change *adapter_find(const Adapter *adapter, const char *target) {
+    for (size_t i = 0; i < adapter->changes.count; i++)
+        if (text_equals(adapter->changes.items[i].target, target))
+            return &adapter->changes.items[i];
+    return NULL;
+}
+
+static bool check_change(Arena *arena, const Change *change, Isa isa, Error *error) {
+    if (!change->left != !change->right)
+        FAIL(error, "only one of its two factors is there");
+    if (!isfinite(change->scale))
+        FAIL(error, "its scale is not finite");
+    const Tensor *parts[] = {change->replacement, change->left, change->right, change->addend, change->magnitudes};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        TRY(!parts[i] || tensor_require_finite(arena, parts[i], isa, error));
+    return true;
+}
+
+bool adapter_open(Arena *arena, const char *path, Model *base, Isa isa, Adapter *adapter, Notes *notes, Error *error) {
+    *adapter = (Adapter){path};
+    TRY(path_status(path).kind == PATH_FOLDER
+            ? peft_adapter_read(&(SourceFolder){arena, path, base, notes, error}, adapter)
+            : gguf_adapter_read(arena, base, adapter, error));
+    if (!adapter->changes.count)
+        FAIL(error, "%s: the adapter has no tensors", path);
+    for (size_t i = 0; i < adapter->changes.count; i++)
+        if (!check_change(arena, &adapter->changes.items[i], isa, error))
+            FAIL_WITHIN(error, "%s: %s", path, adapter->changes.items[i].source_name);
+    return true;
+}

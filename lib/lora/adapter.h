@@ -1,0 +1,38 @@
+// An adapter: what it does to each tensor of a base model, in that model's names and layout.
+#pragma once
+
+#include "model/folder.h"
+
+#define EMBEDDING_NAME "token_embd.weight"
+#define OUTPUT_NAME "output.weight"
+
+// result = (replacement or base) + scale * (left * right + addend), and then rescaled to the magnitudes.
+// Every part is optional.
+typedef struct {
+    const char *target;
+    const char *source_name; // as the adapter calls it
+    const Tensor *replacement;
+    const Tensor *left, *right; // rank x rows and columns x rank, row length first; stacked like the target
+    const Tensor *addend;
+    float scale;
+    const Tensor *magnitudes; // DoRA's: the norm of each row, or in an embedding of each column
+} Change;
+
+typedef struct {
+    const char *path;
+    struct {
+        Change *items;
+        size_t count;
+    } changes;             // one for each target
+    float alpha;           // as stated; the changes' scales already hold it
+    bool keeps_tie;        // what it does to a tied embedding it also does to the output layer
+    bool shares_embedding; // its replacement for a tied embedding is the output layer's too
+} Adapter;
+
+// `path` is a GGUF adapter or a PEFT folder. The base gains its files, so that none becomes an output.
+bool adapter_open(Arena *arena, const char *path, Model *base, Isa isa, Adapter *adapter, Notes *notes, Error *error);
+// NULL if there is none.
+Change *adapter_find(const Adapter *adapter, const char *target);
+
+bool gguf_adapter_read(Arena *arena, Model *base, Adapter *adapter, Error *error);
+bool peft_adapter_read(const SourceFolder *folder, Adapter *adapter);

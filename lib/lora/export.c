@@ -1,0 +1,124 @@
+// Turns a PEFT folder into a GGUF adapter.
+#include "lora/export.h"
+
+#include "base/numbers.h"
+#include "import/import.h"
+#include "lora/adapter.h"
+#include "lora/peft_config.h"
+#include "tensor/ops.h"
+#include "tensor/scan.h"
+
+#include <stdlib.h>
+
+static const char *hub_cache(Arena *arena, Error *error) {
+    static const char *const places[][2] = {{"HF_HUB_CACHE", ""},
+                                            {"HF_HOME", "/hub"},
+                                            {"XDG_CACHE_HOME", "/huggingface/hub"},
+                                            {"HOME", "/.cache/huggingface/hub"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *start = getenv(places[i][0]);
+        if (start && *start)
+            return arena_format(arena, error, "%s%s", start, places[i][1]);
+    }
+    return ".";
+}
+
+// The config names a local folder or a repository.
+static const char *find_base(const SourceFolder *folder) {
+    Arena *arena = folder->arena;
+    Error *error = folder->error;
+    const cJSON *config = peft_config_read(folder);
+    TRY(config);
+    const char *name = json_string(config, "base_model_name_or_path"), *revision = json_string(config, "revision");
+    if (path_status(name).kind == PATH_FOLDER)
+        return name;
+    const char *cache = hub_cache(arena, error), *dashed = text_replace(arena, name, "/", "--", error);
+    TRY(cache && dashed);
+    const char *reference =
+        arena_format(arena, error, "%s/models--%s/refs/%s", cache, dashed, *revision ? revision : "main");
+    char *commit = reference ? input_read_text(arena, reference, 256, error) : NULL;
+    const char *path =
+        arena_format(arena, error, "%s/models--%s/snapshots/%s", cache, dashed, commit ? text_trim(commit) : revision);
+    if (!path || (!commit && !*revision) || path_status(path).kind != PATH_FOLDER)
+        FAIL(error, "%s: its base model '%s' is not in the Hugging Face cache; name it with --base", folder->path,
+             name);
+    return path;
+}
+
+typedef struct {
+    Arena *arena;
+    const Model *base;
+    NameIndex names;
+    TensorType type;
+    Isa isa;
+    float alpha;
+    Model *exported;
+    Error *error;
+} Exporter;
+
+static bool add_factor(const Exporter *exporter, const char *target, char letter, const Tensor *factor) {
+    const char *name = arena_format(exporter->arena, exporter->error, "%s.lora_%c", target, letter);
+    TRY(name && factor);
+    const Encoding encoding = {type_fits(exporter->type, tensor_columns(factor)) ? exporter->type : TYPE_F16};
+    TRY(factor = tensor_encode(exporter->arena, factor, encoding, exporter->error));
+    TRY_APPEND(exporter->arena, &exporter->exported->tensors, exporter->error, (ModelTensor){name, factor, name});
+    return true;
+}
+
+// PEFT saves an adapted embedding's own weights too. They can be left out if they are the base's.
+static bool check_expressible(const Exporter *exporter, const Change *change) {
+    const ModelTensor *original = name_index_find(&exporter->names, change->target);
+    const bool is_table = text_equals(change->target, EMBEDDING_NAME) || text_equals(change->target, OUTPUT_NAME);
+    bool unchanged = !change->replacement;
+    if (change->replacement && original)
+        TRY(tensor_values_equal(exporter->arena, change->replacement, original->data, exporter->isa, &unchanged,
+                                exporter->error));
+    if (!unchanged || change->addend || change->magnitudes)
+        FAIL(exporter->error, "a GGUF adapter cannot hold %s; merge it with lora-merge instead",
+             unchanged ? "DoRA or a bias" : "whole tensors");
+    if (is_table && !name_index_find(&exporter->names, OUTPUT_NAME))
+        FAIL(exporter->error, "llama.cpp can adapt the embedding or the output layer only in a base that has both as "
+                              "weights; merge it with lora-merge instead");
+    if (!original && exporter->base->tensors.count)
+        FAIL(exporter->error, "the model has no tensor %s", change->target);
+    return !original || !change->left ||
+           tensor_add_product(exporter->arena, original->data, change->left, change->right, 1, exporter->error);
+}
+
+// llama.cpp scales by alpha / rank. Whatever else the scale holds goes into a factor.
+static bool export_change(const Exporter *exporter, const Change *change) {
+    TRY(check_expressible(exporter, change));
+    if (!change->left)
+        return true;
+    const float stated = exporter->alpha != 0 ? exporter->alpha / (float)tensor_columns(change->left) : 1;
+    const Tensor *left =
+        tensor_with_number(exporter->arena, change->left, MULTIPLY, change->scale / stated, exporter->error);
+    const bool embedding = text_equals(change->target, EMBEDDING_NAME);
+    return add_factor(exporter, change->target, 'a', embedding ? left : change->right) &&
+           add_factor(exporter, change->target, 'b',
+                      embedding ? tensor_transpose(exporter->arena, change->right, exporter->error) : left);
+}
+
+bool adapter_export(Arena *arena, const char *path, const char *base_path, TensorType type, Isa isa, Model *exported,
+                    Notes *notes, Error *error) {
+    Model base = {0};
+    Adapter adapter;
+    TRY(base_path || (base_path = find_base(&(SourceFolder){arena, path, &base, notes, error})));
+    TRY(model_open_any(arena, base_path, &(ImportOptions){.as_base_of_adapter = true}, &base, &(Notes){arena}, error));
+    TRY(adapter_open(arena, path, &base, isa, &adapter, notes, error));
+    *exported = (Model){.files = base.files, .imported = true};
+    Exporter exporter = {arena,         &base, .type = type, .isa = isa, .alpha = adapter.alpha, .exported = exported,
+                         .error = error};
+    TRY(model_index_tensors(arena, &base, &exporter.names, error));
+    for (size_t i = 0; i < adapter.changes.count; i++)
+        if (!export_change(&exporter, &adapter.changes.items[i]))
+            FAIL_WITHIN(error, "%s: %s", path, adapter.changes.items[i].source_name);
+    Metadata *metadata = &exported->metadata;
+    const char *name = folder_model_name(arena, path, error);
+    return name && metadata_set_string(arena, metadata, KEY_ARCHITECTURE, model_architecture(&base), error) &&
+           metadata_set_string(arena, metadata, "general.type", "adapter", error) &&
+           metadata_set_string(arena, metadata, KEY_NAME, name, error) &&
+           metadata_set_string(arena, metadata, "adapter.type", "lora", error) &&
+           metadata_set(arena, metadata, "adapter.lora.alpha",
+                        (Value){VALUE_F32, .bytes = (const char *)&adapter.alpha, .size = sizeof(float)}, error);
+}

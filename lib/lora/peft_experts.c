@@ -1,0 +1,53 @@
+// Brings PEFT's two ways of adapting experts into the stacked form.
+#include "lora/peft_experts.h"
+
+#include "tensor/ops.h"
+
+#include <inttypes.h>
+
+static const Tensor *stack(Arena *arena, const Tensor *const *matrices, uint64_t count, Error *error) {
+    const Shape shape = {3, {tensor_columns(matrices[0]), tensor_rows(matrices[0]), count}};
+    return tensor_reshape(arena, tensor_join_rows(arena, matrices, count, error), shape, error);
+}
+
+bool experts_stack(Arena *arena, const Change *experts, uint64_t count, Change *stacked, Error *error) {
+    const Change *model = experts;
+    while (!model->target)
+        model++;
+    const Tensor **parts = ARENA_NEW(arena, const Tensor *, 3 * count, error), **lefts = parts,
+                 **rights = parts + count, **magnitudes = parts + 2 * count;
+    TRY(parts);
+    for (uint64_t i = 0; i < count; i++) {
+        const Change *expert = experts[i].target ? &experts[i] : model;
+        if (!expert->left || !expert->right || expert->replacement || expert->addend ||
+            !shape_equals(&expert->left->shape, &model->left->shape) || !experts[i].magnitudes != !model->magnitudes)
+            FAIL(error,
+                 "%s: the experts of a layer must each have two factors of one rank, and with DoRA all must be adapted",
+                 expert->source_name);
+        TRY(lefts[i] = tensor_with_number(arena, expert->left, MULTIPLY, experts[i].target ? expert->scale : 0, error));
+        rights[i] = expert->right;
+        magnitudes[i] = expert->magnitudes;
+    }
+    *stacked = (Change){model->target, model->source_name, .scale = 1};
+    return (stacked->left = stack(arena, lefts, count, error)) &&
+           (stacked->right = stack(arena, rights, count, error)) &&
+           (!model->magnitudes || (stacked->magnitudes = tensor_join_rows(arena, magnitudes, count, error)));
+}
+
+// A has each expert's rows together. B has the experts innermost.
+bool experts_unfuse(Arena *arena, uint64_t count, uint64_t part, uint64_t parts, Change *change, Error *error) {
+    const uint64_t outputs = tensor_rows(change->left), rank = count ? tensor_columns(change->left) / count : 0,
+                   rows = outputs / parts;
+    if (!rank || rank * count != tensor_rows(change->right) || rows * parts != outputs)
+        FAIL(error, "%s: its factors are not those of %" PRIu64 " experts", change->source_name, count);
+    const Tensor *by_expert =
+        tensor_transpose(arena, tensor_reshape(arena, change->left, (Shape){2, {count, outputs * rank}}, error), error);
+    const Tensor *left = tensor_reshape(arena, by_expert, (Shape){2, {rank, count * outputs}}, error);
+    const Tensor **slices = ARENA_NEW(arena, const Tensor *, count, error);
+    TRY(left && slices);
+    for (uint64_t expert = 0; expert < count; expert++)
+        TRY(slices[expert] = tensor_slice_rows(arena, left, expert * outputs + part * rows, rows, error));
+    return (change->left = stack(arena, slices, count, error)) &&
+           (change->right =
+                tensor_reshape(arena, change->right, (Shape){3, {tensor_columns(change->right), rank, count}}, error));
+}

@@ -1,0 +1,40 @@
+// Scans whole tensors.
+#include "tensor/scan.h"
+
+#include "tensor/ops.h"
+#include "tensor/tiling.h"
+#include "tensor/worker.h"
+
+#include <string.h>
+
+typedef struct {
+    const Tensor *a, *b;
+    bool equal;
+} Scan;
+
+static bool scan_tile(void *context, uint64_t tile, Worker *worker) {
+    Scan *scan = context;
+    if (!scan->equal)
+        return true;
+    const Rect rect = tiling_rect(tiling_of(scan->a, scan->a->min_tile_rows), tile);
+    const void *a = tensor_pull(scan->a, rect, worker), *b = a && scan->b ? tensor_pull(scan->b, rect, worker) : a;
+    TRY(b);
+    scan->equal = a == b || memcmp(a, b, rect_weights(rect) * sizeof(float)) == 0;
+    return true;
+}
+
+static bool run_scan(Scan *scan, Isa isa, Error *error) {
+    return scan->a &&
+           run_tasks(tiling_count(tiling_of(scan->a, scan->a->min_tile_rows)), scan_tile, scan, isa, 1, error);
+}
+
+bool tensor_require_finite(Arena *arena, const Tensor *tensor, Isa isa, Error *error) {
+    return run_scan(&(Scan){tensor_checked(arena, tensor, error), NULL, true}, isa, error);
+}
+
+bool tensor_values_equal(Arena *arena, const Tensor *a, const Tensor *b, Isa isa, bool *equal, Error *error) {
+    Scan scan = {tensor_decode(arena, a, error), tensor_decode(arena, b, error), shape_equals(&a->shape, &b->shape)};
+    TRY(scan.b && run_scan(&scan, isa, error));
+    *equal = scan.equal;
+    return true;
+}

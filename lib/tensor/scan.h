@@ -1,0 +1,8 @@
+// Questions that take one pass over whole tensors, on the calling thread.
+#pragma once
+
+#include "tensor/tensor.h"
+
+// Fails with the place of the first NaN or infinity.
+bool tensor_require_finite(Arena *arena, const Tensor *tensor, Isa isa, Error *error);
+bool tensor_values_equal(Arena *arena, const Tensor *a, const Tensor *b, Isa isa, bool *equal, Error *error);

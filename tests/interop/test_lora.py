@@ -1,0 +1,153 @@
+"""Adapters made by PEFT, merged or converted by us and run by llama.cpp, against the PEFT models."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import peft
+import pytest
+import torch
+import transformers
+from programs import metadata, run, tensors
+from safetensors.torch import load_file, save_file
+from small_models import VOCABULARY, byte_level_tokenizer, download, make_model, output_gap, save_model
+
+ALL = {"target_modules": "all-linear"}
+TABLES = {"target_modules": ["embed_tokens", "lm_head"]}
+EXPERTS = {"target_modules": [], "target_parameters": ["experts.gate_up_proj", "experts.down_proj", "mlp.gate.weight"]}
+PATTERNS = ALL | dict(use_rslora=True, rank_pattern={"q_proj": 7}, alpha_pattern={r"1\.mlp.\w+": 3, "up_proj": 20})
+CONVERTIBLE = {
+    **{case: (case, ALL) for case in ("llama", "qwen3", "gemma3", "phi3", "gpt2")},
+    "mixtral": ("mixtral", ALL),
+    "patterns": ("llama", PATTERNS),
+    "tables": ("llama", TABLES),
+    "experts": ("qwen3_moe", EXPERTS),
+    "one expert parameter": ("qwen3_moe", {"target_modules": [], "target_parameters": ["gate_up_proj"]}),
+}
+ONLY_MERGEABLE = {
+    "dora": ("llama", {"target_modules": ["embed_tokens", "q_proj", "down_proj", "lm_head"], "use_dora": True}),
+    "dora gpt2": ("gpt2", ALL | {"use_dora": True}),
+    "biases": ("llama", ALL | {"lora_bias": True, "bias": "lora_only"}),
+    "saved modules": ("gemma3", {"target_modules": ["v_proj"], "modules_to_save": ["input_layernorm", "lm_head"]}),
+    "saved q": ("llama", {"target_modules": ["v_proj"], "modules_to_save": ["q_proj"]}),
+    "tied embedding": ("llama3", {"target_modules": ["embed_tokens"]}),
+    "tied output": ("llama3", {"target_modules": ["lm_head"]}),
+    "kept tied": ("llama3", {"target_modules": ["embed_tokens"], "ensure_weight_tying": True}),
+}
+
+
+def adapt(base, folder="adapter", size=0.1, **settings):
+    model = peft.get_peft_model(copy.deepcopy(base), peft.LoraConfig(r=4, lora_alpha=6, **settings))
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if "lora_embedding_B" in name:
+                parameter.mul_(0.1)
+            if parameter.requires_grad:
+                parameter.add_(size * torch.randn_like(parameter))
+    model.save_pretrained(folder)
+    return model.eval()
+
+
+def prepare(case, settings):
+    base = make_model(case)
+    run("gguf-convert", save_model(base), "--outfile", "base.gguf")
+    model = adapt(base, **settings)
+    assert output_gap(model, "base.gguf") > 0.2
+    return model
+
+
+@pytest.mark.parametrize("name", CONVERTIBLE | ONLY_MERGEABLE)
+def test_merging(name):
+    model = prepare(*(CONVERTIBLE | ONLY_MERGEABLE)[name])
+    run("lora-merge", "-m", "base.gguf", "--lora", "adapter", "-o", "merged.gguf")
+    assert output_gap(model, "merged.gguf") < 0.01
+    run("quantize", "--lora", "adapter", "model", "direct.gguf", "COPY")
+    assert Path("direct.gguf").read_bytes() == Path("merged.gguf").read_bytes()
+    if name == "kept tied":
+        assert "output.weight" not in tensors("merged.gguf")
+
+
+@pytest.mark.parametrize("name", CONVERTIBLE)
+def test_converted_adapters(name):
+    model = prepare(*CONVERTIBLE[name])
+    run("gguf-convert", "adapter", "--base", "model", "--outfile", "adapter.gguf")
+    assert output_gap(model, "base.gguf", "--lora", "adapter.gguf") < 0.01
+    run("lora-merge", "-m", "base.gguf", "--lora", "adapter.gguf", "-o", "merged.gguf")
+    assert output_gap(model, "merged.gguf") < 0.01
+
+
+@pytest.mark.parametrize("name", ONLY_MERGEABLE)
+def test_what_a_gguf_adapter_cannot_hold_is_refused(name):
+    case, settings = ONLY_MERGEABLE[name]
+    base = make_model(case)
+    adapt(base, **settings)
+    assert "lora-merge" in run("gguf-convert", "adapter", "--base", save_model(base), status=1).stderr
+
+
+def test_modules_for_single_experts():
+    """Current transformers fuses experts, so the adapter of an older one is made from the fused factors."""
+    model = prepare("qwen3_moe", {"target_modules": [], "target_parameters": ["down_proj"]})
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if "lora_A" in name:
+                parameter[:4] = 0  # expert 0 is left out below
+    stored = {}
+    for name, factor in load_file("adapter/adapter_model.safetensors").items():
+        for expert in range(1, 11):
+            part = factor[4 * expert : 4 * expert + 4] if "lora_A" in name else factor[:, expert::11]
+            stored[name.replace("experts.", f"experts.{expert}.down_proj.")] = part.contiguous().clone()
+    save_file(stored, "adapter/adapter_model.safetensors")
+    run("lora-merge", "-m", "base.gguf", "--lora", "adapter", "-o", "merged.gguf")
+    assert output_gap(model, "merged.gguf") < 0.01
+
+
+@pytest.mark.parametrize("case", ["llama", "llama3", "gemma2"])
+def test_new_tokens(case):
+    base = make_model(case)
+    run("gguf-convert", save_model(base), "--outfile", "base.gguf")
+    tokenizer = byte_level_tokenizer()
+    tokenizer.add_tokens([f"<new{i}>" for i in range(12)] + ["THE SOFTWARE", "and associated"])
+    base.resize_token_embeddings(VOCABULARY + 8, mean_resizing=False)
+    model = adapt(base, target_modules=["q_proj"])
+    model.save_pretrained("adapter", save_embedding_layers=True)
+    assert "save its tokenizer" in run("lora-merge", "-m", "base.gguf", "--lora", "adapter", status=1).stderr
+    tokenizer.save("adapter/tokenizer.json")
+    run("lora-merge", "-m", "base.gguf", "--lora", "adapter", "-o", "merged.gguf")
+    assert metadata("merged.gguf")["tokenizer.ggml.tokens"][403] == "and associated"
+    assert output_gap(model, "merged.gguf") < 0.01
+
+
+def test_several_adapters_with_their_own_scales():
+    base = make_model("llama")
+    run("gguf-convert", save_model(base), "--outfile", "base.gguf")
+    adapt(base, "first", target_modules=["q_proj", "up_proj"])
+    adapt(base, "second", target_modules=["q_proj", "o_proj"], rank_pattern={"q_proj": 9})
+    model = peft.PeftModel.from_pretrained(base, "first", adapter_name="first")
+    model.load_adapter("second", adapter_name="second")
+    model.base_model.set_adapter(["first", "second"])
+    for module in model.modules():
+        if isinstance(module, peft.tuners.lora.LoraLayer):
+            module.set_scale("first", 0.5)
+            module.set_scale("second", -1.5)
+    run("lora-merge", "-m", "base.gguf", "--lora-scaled", "first:0.5,second:-1.5", "-o", "merged.gguf")
+    assert output_gap(model.eval(), "merged.gguf") < 0.01
+
+
+def test_the_same_tensors_as_llama_export_lora():
+    prepare("linear", {"target_modules": ["q_proj", "down_proj"]})
+    run("gguf-convert", "adapter", "--base", "base.gguf", "--outfile", "adapter.gguf", "--outtype", "f16")
+    for tool, output in (("lora-merge", "ours.gguf"), ("llama-export-lora", "theirs.gguf")):
+        run(tool, "-m", "base.gguf", "--lora-scaled", "adapter.gguf:0.7", "-o", output, "-t", 1)
+    ours = tensors("ours.gguf")
+    assert all(np.allclose(t.data, ours[name].data, atol=1e-6) for name, t in tensors("theirs.gguf").items())
+
+
+def test_a_real_model_with_its_base_in_the_cache():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    folder = download(name)
+    model = adapt(transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), size=0.02, **ALL)
+    run("lora-merge", "-m", folder, "--lora", "adapter", "--type", "F32", "-o", "merged.gguf")
+    assert output_gap(model, "merged.gguf") < 0.05
+    run("gguf-convert", "adapter", "--outfile", "adapter.gguf")
+    run("gguf-convert", folder, "--outtype", "f32", "--outfile", "merged.gguf")
+    assert output_gap(model, "merged.gguf", "--lora", "adapter.gguf") < 0.05 < 0.5 < output_gap(model, "merged.gguf")
