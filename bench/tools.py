@@ -96,7 +96,6 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
         words = [args.hf_folder, "--outtype", "bf16", "--outfile", merged]
         converting = [*shlex.split(args.converter), *words]
         yield Job("convert to BF16", [ours / "gguf-convert", *words], converting)
-        quantizing = [peer / "llama-quantize", model, quant, "Q4_K_M", args.threads]
         yield Job(
             "convert to Q4_K_M", [ours / "quantize", args.hf_folder, quant, "Q4_K_M"], both(converting, quantizing)
         )
@@ -107,8 +106,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for the sample model and the outputs; needs 7 GB")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--llama-cpp", type=Path, required=True)
-    parser.add_argument("--model", type=Path, help="instead of the 1.1 B sample; needs --imatrix")
+    parser.add_argument("--model", type=Path, help="instead of the 1.1 B sample; needs --imatrix and --lora")
     parser.add_argument("--imatrix", type=Path)
+    parser.add_argument("--lora", type=Path)
     parser.add_argument("--hf-folder", type=Path, help="a Hugging Face model to time conversion on")
     parser.add_argument("--converter", help="the command that runs convert_hf_to_gguf.py")
     parser.add_argument("--threads", default="2")
@@ -117,9 +117,9 @@ def main() -> None:
 
     args.folder.mkdir(parents=True, exist_ok=True)
     if not args.model:
-        args.model, args.imatrix = args.folder / "sample.gguf", args.folder / "imatrix.gguf"
+        args.model, args.imatrix, args.lora = (args.folder / f"{name}.gguf" for name in ("sample", "imatrix", "lora"))
         maker = args.build / "tests/support/sample-model"
-        subprocess.run([maker, *SAMPLE.split(), "--imatrix", args.imatrix, args.model], check=True)
+        subprocess.run([maker, *SAMPLE.split(), "--imatrix", args.imatrix, "--lora", args.lora, args.model], check=True)
     out = args.folder / "out"
     copy = median_timing(["dd", f"if={args.model}", f"of={out / 'copy'}", "bs=4M", "conv=fsync"], out)
     print(f"\ndd bs=4M conv=fsync of the model: {copy.seconds:.2f} s\n")

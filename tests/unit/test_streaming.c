@@ -79,6 +79,60 @@ static void each_expert_gets_its_own_importance(void **state) {
     }
 }
 
+// Neither the rows nor the columns are whole register blocks, and tiles cross from one expert to the next.
+static void a_low_rank_product_is_added_in_a_fixed_order(void **state) {
+    enum { EXPERTS = 3, ROWS = 23, COLUMNS = 150, RANK = 5, ALL_ROWS = EXPERTS * ROWS, COUNT = ALL_ROWS * COLUMNS };
+    const float *base = random_weights(ALL_ROWS, COLUMNS), *left = random_importances((size_t)ALL_ROWS * RANK),
+                *right = base + 77;
+    float *expected = NEW(float, COUNT), *result = NEW(float, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        const size_t row = i / COLUMNS;
+        float sum = 0;
+        for (size_t k = 0; k < RANK; k++)
+            sum = fmaf(left[row * RANK + k], right[(row / ROWS * RANK + k) * COLUMNS + i % COLUMNS], sum);
+        expected[i] = fmaf(sum, -0.3F, base[i]);
+    }
+    const Tensor *sum =
+        tensor_add_product(&arena, stored(base, TYPE_F32, (Shape){3, {COLUMNS, ROWS, EXPERTS}}),
+                           stored(left, TYPE_F32, (Shape){3, {RANK, ROWS, EXPERTS}}),
+                           stored(right, TYPE_F32, (Shape){3, {COLUMNS, RANK, EXPERTS}}), -0.3F, &error);
+    assert_memory_equal(streamed(sum, 2), expected, COUNT * sizeof(float));
+    FOR_SUPPORTED_ISAS(isa) {
+        assert_ok(tensor_read(sum, (Rect){0, ALL_ROWS, 0, COLUMNS}, result, isa, &error));
+        assert_memory_equal(result, expected, COUNT * sizeof(float));
+    }
+}
+
+static void any_rectangle_is_that_part_of_the_whole(void **state) {
+    enum { ROWS = 24, COLUMNS = 60 };
+    static const float table[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+    const float *values = random_weights(ROWS, COLUMNS);
+    const Tensor *source = stored(values, TYPE_F32, (Shape){2, {COLUMNS, ROWS}}),
+                 *halves = tensor_interleave_halves(&arena, source, 8, &error);
+    const Tensor *tensors[] = {
+        halves,
+        tensor_reshape(&arena, halves, (Shape){2, {36, 40}}, &error),
+        tensor_join_rows(&arena, (const Tensor *[]){source, tensor_slice_rows(&arena, halves, 3, 5, &error), halves}, 3,
+                         &error),
+        tensor_combine(&arena, source, DIVIDE, stored(values, TYPE_F32, (Shape){2, {9, 5}}), (Patch){5, 7}, &error),
+        tensor_unpack(&arena, stored(values, TYPE_I32, (Shape){2, {15, ROWS}}), (Packing){3, table}, 160, &error),
+    };
+    for (size_t i = 0; i < sizeof tensors / sizeof(const Tensor *); i++) {
+        const float *whole = streamed(tensors[i], 1);
+        const uint64_t rows = tensor_rows(tensors[i]), columns = tensor_columns(tensors[i]);
+        for (uint64_t seed = 0; seed < 200; seed++) {
+            const uint64_t row = random_bits(seed, 0) % rows, column = random_bits(seed, 1) % columns;
+            const Rect rect = {row, 1 + random_bits(seed, 2) % (rows - row), column,
+                               1 + random_bits(seed, 3) % (columns - column)};
+            float *part = NEW(float, rect_weights(rect));
+            assert_ok(tensor_read(tensors[i], rect, part, best_isa(), &error));
+            for (uint64_t line = 0; line < rect.rows; line++)
+                assert_memory_equal(part + line * rect.columns, whole + (row + line) * columns + column,
+                                    rect.columns * sizeof(float));
+        }
+    }
+}
+
 static void shape_errors_are_returned(void **state) {
     const Tensor *cube = stored(random_weights(4, 40), TYPE_F32, (Shape){3, {40, 2, 2}});
     assert_fails_with(tensor_transpose(&arena, cube, &error), "40x2x2");
@@ -87,8 +141,9 @@ static void shape_errors_are_returned(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(a_transposed_source_streams_into_an_encoder),
-                                       TEST(column_norms_take_one_pass_and_then_stream),
-                                       TEST(each_expert_gets_its_own_importance), TEST(shape_errors_are_returned)};
+    const struct CMUnitTest tests[] = {
+        TEST(a_transposed_source_streams_into_an_encoder), TEST(column_norms_take_one_pass_and_then_stream),
+        TEST(each_expert_gets_its_own_importance),         TEST(a_low_rank_product_is_added_in_a_fixed_order),
+        TEST(any_rectangle_is_that_part_of_the_whole),     TEST(shape_errors_are_returned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
