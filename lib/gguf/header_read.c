@@ -105,6 +105,23 @@ static bool check_unique(Cursor *cursor, Arena *arena, const void *items, size_t
     return true;
 }
 
+// Given a larger alignment, llama.cpp's tools keep the key but pad to 32. Such a file is read as it really is, if its
+// size says so exactly and it cannot be a correct file that was cut short: its offsets or its padding must disagree.
+static bool is_padded_to_32(const InputFile *file, const Header *header) {
+    const uint64_t start = round_up(header->size, 32);
+    uint64_t end = 0, misaligned = 0;
+    for (size_t i = 0; i < header->tensors.count; i++) {
+        TRY(header->tensors.items[i].offset == end && end <= file->status.size);
+        misaligned |= end % header->alignment;
+        end += round_up(tensor_info_bytes(&header->tensors.items[i]), 32);
+    }
+    TRY(header->alignment > 32 && header->tensors.count && start + end == file->status.size);
+    static const char zeros[32];
+    char gap[sizeof zeros];
+    return misaligned || (start < header->data_start && input_read(file, start, gap, sizeof gap, &(Error){0}) &&
+                          memcmp(gap, zeros, sizeof gap) != 0);
+}
+
 static bool check_placement(Cursor *cursor, const Header *header) {
     const uint64_t file_size = cursor->file->status.size;
     const uint64_t room = file_size - min_u64(header->data_start, file_size);
@@ -152,5 +169,9 @@ bool header_read(Arena *arena, const InputFile *file, Header *header, Error *err
         FAIL_WITHIN(error, "%s", file->path);
     header->size = cursor.position;
     header->data_start = round_up(cursor.position, header->alignment);
+    if (is_padded_to_32(file, header)) {
+        header->alignment = 32;
+        header->data_start = round_up(header->size, 32);
+    }
     return check_placement(&cursor, header);
 }

@@ -34,7 +34,12 @@ static bool check_file(Arena *arena, const InputFile *file, Excesses *excesses, 
         expected += round_up(tensor_info_bytes(info), header.alignment);
     }
     const uint64_t end = header.data_start + expected;
-    if (misplaced)
+    if (header.alignment != metadata_number(&header.metadata, KEY_ALIGNMENT, 32))
+        problem = arena_format(arena, error,
+                               "%s: is padded to 32 bytes against its " KEY_ALIGNMENT
+                               ", so llama.cpp refuses it; gguf-split --merge writes it anew",
+                               file->path);
+    else if (misplaced)
         problem = arena_format(arena, error,
                                "%s: tensor %s does not follow the one before it, so llama.cpp refuses the file; "
                                "gguf-split --merge writes it anew",

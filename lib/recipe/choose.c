@@ -123,6 +123,9 @@ static bool apply_user_choices(const Chooser *chooser) {
     if (options->output_type.given)
         TRY(apply_option(chooser, "--output-tensor-type", chooser->tied ? ROLE_EMBEDDING : ROLE_OUTPUT,
                          &options->output_type.type));
+    if (options->rules.empty_file)
+        TRY(notes_add(chooser->notes, NOTE_WARNING, chooser->error, "%s has no effect: it holds no rule",
+                      options->rules.empty_file));
     bool *matches = ARENA_NEW(chooser->arena, bool, chooser->model->tensors.count, chooser->error);
     TRY(matches);
     for (size_t i = 0; i < options->rules.count; i++)

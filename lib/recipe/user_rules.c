@@ -70,12 +70,14 @@ static bool add_line(Arena *arena, UserRules *rules, char *line, Error *error) {
 bool user_rules_add_file(Arena *arena, UserRules *rules, const char *path, Error *error) {
     char *rest = input_read_text(arena, path, MAX_RULE_FILE_BYTES, error);
     TRY(rest);
+    const size_t before = rules->count;
     for (size_t number = 1; rest; number++) {
         char *line = strsep(&rest, "\n");
         while (line)
             if (!add_line(arena, rules, strsep(&line, "\r"), error))
                 FAIL_WITHIN(error, "%s, line %zu", path, number);
     }
+    rules->empty_file = rules->count == before ? path : rules->empty_file;
     return true;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     UserRule *items;
     size_t count;
+    const char *empty_file; // one that held no rule
 } UserRules;
 
 // For a type that tensors can be converted to.

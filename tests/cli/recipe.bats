@@ -44,6 +44,7 @@ load helpers
     says "the rule 'nothing=q8_0' has no effect" quantize --tensor-type nothing=q8_0 in.gguf Q4_0
     says "--leave-output-tensor has no effect" quantize --dry-run --leave-output-tensor tied.gguf Q4_0
     says "--imatrix has no effect" quantize --dry-run --imatrix imatrix.gguf in.gguf F16
+    says "holds no rule" quantize --dry-run --tensor-type-file /dev/null in.gguf Q4_0
     fails 1 "has no effect" quantize --strict --tensor-type nothing=q8_0 in.gguf out.gguf Q4_0
     files_are ggml-model-Q4_0.gguf tied.gguf
 }

@@ -60,16 +60,18 @@ def test_shards_with_alignment_64():
 
 
 @pytest.mark.parametrize("name", ["a", "a" * 33])
-def test_its_shards_with_alignment_64_merge_or_are_refused(name):
-    """llama-gguf-split keeps the key but pads to 32, which is right for only half of all header lengths."""
+def test_its_shards_with_alignment_64(name):
+    """llama-gguf-split keeps the key but pads to 32, which is wrong for one of these two header lengths."""
     run("sample-model", "--set", "general.alignment=64", "--set", f"general.name={name}", "in.gguf")
     run("llama-gguf-split", "--split-max-tensors", 8, "in.gguf", "theirs")
     first = Path("theirs-00001-of-00003.gguf")
-    if first.stat().st_size % 64 == 0:
-        run("gguf-split", "--merge", first, "merged.gguf")
-        assert same_bytes("merged.gguf", "in.gguf")
-    else:
-        assert "truncated" in run("gguf-split", "--merge", first, "merged.gguf", status=1).stderr
+    run("gguf-split", "--merge", first, "merged.gguf")
+    assert same_bytes("merged.gguf", "in.gguf")
+    run("gguf-inspect", "verify", first, status=int(first.stat().st_size % 64 != 0))
+    run("quantize", first, "out.gguf", "Q8_0")
+    assert perplexity("out.gguf") == pytest.approx(perplexity("in.gguf"), rel=0.01)
+    Path("cut.gguf").write_bytes(Path("in.gguf").read_bytes()[:-32])
+    assert "truncated" in run("gguf-inspect", "cut.gguf", status=1).stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["--all"], ["--sha1", "--no-layer"], ["--uuid"], ["--sha256", "--uuid"]])
