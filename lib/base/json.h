@@ -21,4 +21,5 @@ bool json_to_count(const cJSON *item, uint64_t *count);
 // For messages.
 const char *json_show(Arena *arena, const cJSON *item, Error *error);
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `item`
 #define JSON_EACH(item, parent) for (const cJSON *item = (parent) ? (parent)->child : NULL; item; (item) = (item)->next)

@@ -26,7 +26,7 @@ INLINE vint take_signs(const Format *format, const vfloat *x, const float *cost,
     for (int i = 0; i < OCTET; i++) {
         signs |= vi_shift_down(v_sign_bit(x[i]), 31 - i);
         const vint harm = (vint)(v_abs(x[i]) * cost[i]);
-        weakest = vi_min(weakest, (harm & ~0xff) | 1 << i);
+        weakest = vi_min(weakest, (harm & ~0xff) | vi_set(1 << i));
     }
     if (format->signs == SIGNS_EVEN)
         signs ^= weakest & 0xff & -parity_of(signs);

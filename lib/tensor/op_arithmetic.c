@@ -28,25 +28,26 @@ const Tensor *tensor_constant(Arena *arena, const float *values, uint64_t count,
     return &node->tensor;
 }
 
-#define APPLY(operator)                                                                          \
-    do {                                                                                         \
-        if (one_value) {                                                                         \
-            _Pragma("omp simd") for (size_t i = 0; i < count; i++) values[i] operator* others;   \
-        } else {                                                                                 \
-            _Pragma("omp simd") for (size_t i = 0; i < count; i++) values[i] operator others[i]; \
-        }                                                                                        \
-    } while (0)
+static inline __attribute__((always_inline)) void apply(Arithmetic arithmetic, float *values, const float *others,
+                                                        size_t step, size_t count) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        const float a = values[i], b = others[i * step];
+        values[i] = arithmetic == ADD ? a + b : arithmetic == SUBTRACT ? a - b : arithmetic == MULTIPLY ? a * b : a / b;
+    }
+}
 
-static void apply_run(Arithmetic arithmetic, float *restrict values, const float *restrict others, bool one_value,
-                      size_t count) {
+// Each case is spelled out, so that its loop is compiled without branches.
+static inline __attribute__((always_inline)) void apply_with_step(Arithmetic arithmetic, float *values,
+                                                                  const float *others, size_t step, size_t count) {
     if (arithmetic == ADD)
-        APPLY(+=);
+        apply(ADD, values, others, step, count);
     else if (arithmetic == SUBTRACT)
-        APPLY(-=);
+        apply(SUBTRACT, values, others, step, count);
     else if (arithmetic == MULTIPLY)
-        APPLY(*=);
+        apply(MULTIPLY, values, others, step, count);
     else
-        APPLY(/=);
+        apply(DIVIDE, values, others, step, count);
 }
 
 static bool compute_combine(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
@@ -63,7 +64,10 @@ static bool compute_combine(const Tensor *tensor, Rect rect, void *out, Worker *
         const float *other = others + (row / high - covering.row) * covering.columns;
         for (uint64_t column = rect.column, count = 0; column < end; column += count, values += count) {
             count = wide == 1 ? rect.columns : min_u64(wide - column % wide, end - column);
-            apply_run(arithmetic, values, other++, wide > 1, count);
+            if (wide == 1)
+                apply_with_step(arithmetic, values, other, 1, count);
+            else
+                apply_with_step(arithmetic, values, other++, 0, count);
         }
     }
     return true;

@@ -43,8 +43,10 @@ static bool is_type(const cJSON *step, const char *type) { return text_equals(js
 static const cJSON *first_step(const cJSON *rule, const char *list) {
     return is_type(rule, "Sequence") ? cJSON_GetArrayItem(json_get(rule, list), 0) : rule;
 }
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `step`
 #define EACH_STEP(step, rule, list) \
     for (const cJSON *step = first_step(rule, list); step; (step) = (step) == (rule) ? NULL : (step)->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The expression whose matches the step cuts out: empty if it cuts nothing, and NULL if it does something else.
 static const char *split_of(const cJSON *step) {

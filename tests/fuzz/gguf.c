@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         const JobOptions options = {path,
                                     "/nowhere/out.gguf",
                                     {&preset, 1},
-                                    {.allow_requantize = true, .plan_only = true},
+                                    .recipe = {.allow_requantize = true, .plan_only = true},
                                     .pruned_layers = {(uint64_t[]){0}, size % 2},
                                     .splitting.max_bytes = size % 3 * 200,
                                     .dry_run = true};
