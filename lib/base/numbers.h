@@ -14,6 +14,9 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static inline uint64_t max_u64(uint64_t a, uint64_t b) { return a > b ? a : b; }
 static inline uint64_t divide_up(uint64_t value, uint64_t unit) { return value / unit + (value % unit != 0); }
 static inline uint64_t round_up(uint64_t value, uint64_t unit) { return divide_up(value, unit) * unit; }
+static inline uint64_t align_up(uint64_t value, uint64_t power_of_two) {
+    return (value + power_of_two - 1) & -power_of_two;
+}
 
 // False if the product does not fit a signed 64-bit size, which is the limit of files and of GGUF.
 static inline bool checked_multiply(uint64_t a, uint64_t b, uint64_t *product) {

@@ -45,12 +45,12 @@ static bool start_shard(Arena *arena, const Plan *plan, size_t first_tensor, Dra
 
 static Draft draft_with(Draft draft, const ModelTensor *tensor) {
     draft.header_bytes += header_tensor_entry_size(tensor->name, &tensor->data->shape);
-    draft.data_bytes += round_up(tensor_bytes(tensor->data), draft.shard.header.alignment);
+    draft.data_bytes += align_up(tensor_bytes(tensor->data), draft.shard.header.alignment);
     return draft;
 }
 
 static uint64_t draft_size(Draft draft) {
-    return round_up(draft.header_bytes, draft.shard.header.alignment) + draft.data_bytes;
+    return align_up(draft.header_bytes, draft.shard.header.alignment) + draft.data_bytes;
 }
 
 static bool finish_shard(Arena *arena, Plan *plan, Draft draft, Error *error) {
