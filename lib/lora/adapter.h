@@ -15,7 +15,8 @@ typedef struct {
     const Tensor *left, *right; // rank x rows and columns x rank, row length first; stacked like the target
     const Tensor *addend;
     float scale;
-    const Tensor *magnitudes; // DoRA's: the norm of each row, or in an embedding of each column
+    const Tensor *magnitudes; // DoRA's: the norm of each row, or in a table of each column
+    bool is_table;            // its rows are looked up, as an embedding's are
 } Change;
 
 typedef struct {

@@ -33,7 +33,7 @@ static const Tensor *add_linear_parts(const Merger *merger, const Tensor *input,
 }
 
 static const Tensor *rescale(const Merger *merger, const Tensor *input, const Change *change) {
-    const bool by_column = text_equals(change->target, EMBEDDING_NAME);
+    const bool by_column = change->is_table;
     const Tensor *norms = (by_column ? tensor_column_norms : tensor_row_norms)(merger->arena, input, merger->error);
     TRY(norms);
     const Tensor *magnitudes = tensor_reshape(merger->arena, change->magnitudes, norms->shape, merger->error);
@@ -93,7 +93,8 @@ static bool settle_tie(const Merger *merger, Adapter *adapter) {
     const bool is_encoder = architecture && !module_match(architecture->name, "lm_head").rule;
     if (!table || is_encoder || find_tensor(model, OUTPUT_NAME) || (!input && !output))
         return true;
-    bool same = input && (output ? adapter->keeps_tie : adapter->shares_embedding && only_replaces(input));
+    bool same = input &&
+                (output ? adapter->keeps_tie && !input->magnitudes : adapter->shares_embedding && only_replaces(input));
     if (!same && only_replaces(input) && only_replaces(output))
         TRY(tensor_values_equal(merger->arena, input->replacement, output->replacement, merger->isa, &same,
                                 merger->error));

@@ -53,6 +53,7 @@ static bool read_factors(const Reader *reader, const char *module, const char *p
     const SourceFolder *folder = reader->folder;
     const Tensor *embedding_a = either(reader, module, ".lora_embedding_A", NULL),
                  *embedding_b = either(reader, module, ".lora_embedding_B", NULL);
+    change->is_table = embedding_a != NULL;
     change->left = embedding_a ? tensor_transpose(folder->arena, embedding_a, folder->error)
                                : either(reader, module, ".lora_B.weight", NULL);
     change->right = embedding_b ? tensor_transpose(folder->arena, embedding_b, folder->error)

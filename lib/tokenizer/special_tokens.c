@@ -92,6 +92,29 @@ static bool write_frame(const Sources *sources) {
            write_end_tokens(sources, end);
 }
 
+// llama.cpp drops the spaces after special tokens, as Phi-3's tokenizer does, exactly when the model's name says
+// Phi-3. It then fails to load a vocabulary without these four tokens. So the name is made to agree with the tokenizer.
+static bool fit_name_to_stripping(const Sources *sources) {
+    static const char *const needed[] = {"<unk>", "<s>", "</s>", "<|endoftext|>"};
+    const SourceFolder *folder = sources->folder;
+    const cJSON *added = json_get(sources->vocabulary->settings, "added_tokens");
+    added = added ? added : json_get(sources->named[0], "added_tokens_decoder");
+    bool strips = false;
+    JSON_EACH(token, added) {
+        strips |= json_flag(token, "rstrip", false) && text_equals(json_string(token, "content"), "<|end|>");
+    }
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        strips &= vocabulary_find(sources->vocabulary, needed[i]) >= 0;
+    const char *name = metadata_string(&folder->model->metadata, KEY_NAME, "");
+    const char *mention = strcasestr(name, "phi3") ? strcasestr(name, "phi3") : strcasestr(name, "phi-3");
+    if (strips == (mention != NULL))
+        return true;
+    name = strips ? arena_format(folder->arena, folder->error, "%s (Phi-3)", name)
+                  : arena_format(folder->arena, folder->error, "%.*s %s", (int)(mention - name) + 3, name,
+                                 strchr(mention, '3'));
+    return name && metadata_set_string(folder->arena, &folder->model->metadata, KEY_NAME, name, folder->error);
+}
+
 bool special_tokens_write(const SourceFolder *folder, const Vocabulary *vocabulary, const cJSON *tokenizer_config,
                           const cJSON *model_config) {
     Sources sources = {folder, vocabulary, {tokenizer_config}, model_config};
@@ -99,7 +122,8 @@ bool special_tokens_write(const SourceFolder *folder, const Vocabulary *vocabula
     int64_t unknown = find_role(&sources, "unk_token", "unk_token_id");
     if (unknown < 0)
         unknown = vocabulary_find(vocabulary, json_string(json_get(vocabulary->settings, "model"), "unk_token"));
-    return write_frame(&sources) && put(&sources, "tokenizer.ggml.unknown_token_id", VALUE_U32, unknown) &&
+    return write_frame(&sources) && fit_name_to_stripping(&sources) &&
+           put(&sources, "tokenizer.ggml.unknown_token_id", VALUE_U32, unknown) &&
            put(&sources, "tokenizer.ggml.padding_token_id", VALUE_U32,
                find_role(&sources, "pad_token", "pad_token_id")) &&
            put(&sources, "tokenizer.ggml.mask_token_id", VALUE_U32, find_role(&sources, "mask_token", "mask_token_id"));

@@ -8,7 +8,7 @@ import sentencepiece
 import transformers
 from programs import metadata, run
 from small_models import TEXT, VOCABULARY, byte_level_tokenizer, download, sentencepiece_model
-from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers, processors
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
 MIXED = (
@@ -98,3 +98,15 @@ def test_llama_cpp_stops_at_every_end_token(folder):
     run("gguf-convert", "--vocab-only", folder, "--outfile", "vocab.gguf")
     log = run("llama-tokenize", "-m", "vocab.gguf", "-p", "a").stderr.split("printing all EOG tokens")[1]
     assert all(f"- {tokenizer.token_to_id(end)} ('{end}')" in log for end in ends)
+
+
+@pytest.mark.parametrize("name", ["my-phi3", "checkpoint"])
+@pytest.mark.parametrize("strips", [True, False])
+def test_spaces_after_phi3_tokens_do_not_depend_on_the_folder_name(folder, name, strips):
+    tokenizer = byte_level_tokenizer()
+    if strips:
+        tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
+    tokenizer.add_special_tokens([AddedToken("<|end|>", rstrip=strips)])
+    tokenizer.save("model/tokenizer.json")
+    text = "free<|end|>\n of charge"
+    assert llama_tokens(folder.rename(name), text) == tokenizer.encode(text).ids
