@@ -74,6 +74,7 @@ interop: all $(SAMPLE_MODEL) $(LLAMA_CPP) python-tools
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 fuzz: all $(SAMPLE_MODEL)
+	@scripts/install-packages.sh fuzz
 	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(BUILD)/fuzz CC=clang CPPFLAGS=-DSIMD_NO_UNROLL \
 		CFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
 		$(FUZZ_TARGETS:%=$(BUILD)/fuzz/tests/fuzz/%)
@@ -84,6 +85,7 @@ bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
 	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(BENCH_FLAGS) $(CACHE)/bench
 
 bench-quality: all $(LLAMA_CPP)
+	@scripts/install-packages.sh texts
 	python3 bench/quality.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) "$$MODEL"
 
 $(CACHE)/llama.cpp:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the missing system packages of the named groups on Debian or Ubuntu; elsewhere it says what is needed.
-# usage: install-packages.sh [build] [test] [ci] [arm64]
+# usage: install-packages.sh [build] [test] [ci] [arm64] [fuzz] [texts]
 set -eu
 
 # Each entry is PACKAGE:PROBE, where the probe is a command or, after "@", a pkg-config name. "-" has no probe.
@@ -11,6 +11,8 @@ entries_of() {
     test) echo libcmocka-dev:@cmocka bats:bats jq:jq parallel:parallel time:time ;;
     ci) echo clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
         python3-venv:- ;;
+    fuzz) echo clang:clang libomp-dev:- libclang-rt-dev:- ;;
+    texts) echo fortunes:- python3.11-doc:- libpython3.11-stdlib:- ;;
     arm64) echo gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:- qemu-user:qemu-aarch64 libgomp1:arm64:-
         for entry in $(entries_of build) $(entries_of test); do
             case $entry in *@*) echo "${entry%:*}:arm64:-" ;; esac
