@@ -133,7 +133,7 @@ static const Architecture architectures[] = {
         "llama",
         "llama",
         .defaults = "{" SIZES(4096, 11008, 32, 32, 32000, 2048) ", 'rms_norm_eps': 1e-6, 'rope_theta': 1e4}",
-        .allowed = "{" SILU ", 'rope_interleaved': [false], 'sliding_window': []}",
+        .allowed = "{" SILU ", 'rope_interleaved': [false]}",
         .modules = {tables, llama_norms, llama_attention, gated_mlp},
         .settings = {decoder_settings},
         .rope = ROPE_WITH_LLAMA3,
