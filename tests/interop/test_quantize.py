@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 import pytest
 from ggml import TYPE_IDS
-from programs import PRESETS, metadata, perplexity, run, save, tensors
+from programs import PRESETS, log_probabilities, metadata, perplexity, run, save, tensors
 from small_models import download
 
 
@@ -18,10 +18,19 @@ def test_llama_cpp_runs_every_preset(sample, preset):
 
 
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
-def test_real_models_keep_their_perplexity(name):
-    run("quantize", download(name), "{type}.gguf", "F16,Q6_K,Q4_K_M,IQ4_XS")
-    results = [perplexity(path) for path in sorted(Path().glob("*.gguf"))]
-    assert results == pytest.approx([results[0]] * 4, rel=0.3)
+def test_real_models_stay_as_close_as_with_llama_quantize(name):
+    def predictions(model):
+        return log_probabilities(model, text="/usr/share/common-licenses/GPL-3", context=1024)[1]
+
+    run("quantize", download(name), "{type}.gguf", "F16,Q6_K,Q4_K_M")
+    original = predictions("F16.gguf")
+    for preset in ("Q6_K", "Q4_K_M"):
+        run("llama-quantize", "F16.gguf", "theirs.gguf", preset)
+        ours, theirs = (
+            (np.exp(original) * (original - predictions(model))).sum(1).mean()
+            for model in (f"{preset}.gguf", "theirs.gguf")
+        )
+        assert 0 < ours < 1.25 * theirs  # one chunk is noisy; bench/quality.py is the real measure
 
 
 @pytest.mark.parametrize("preset", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "COPY"])
