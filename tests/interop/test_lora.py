@@ -74,6 +74,11 @@ def test_converted_adapters(name):
     assert output_gap(model, "base.gguf", "--lora", "adapter.gguf") < 0.01
     run("lora-merge", "-m", "base.gguf", "--lora", "adapter.gguf", "-o", "merged.gguf")
     assert output_gap(model, "merged.gguf") < 0.01
+    if name != "tables":  # PEFT saves their weights too, which must be compared with the base's
+        for path in ("model/model.safetensors", "model/tokenizer.json"):
+            Path(path).unlink()
+        run("gguf-convert", "adapter", "--base", "model", "--outfile", "from-config.gguf")
+        assert Path("from-config.gguf").read_bytes() == Path("adapter.gguf").read_bytes()
 
 
 @pytest.mark.parametrize("name", ONLY_MERGEABLE)
