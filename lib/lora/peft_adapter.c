@@ -133,13 +133,15 @@ static bool read_fused_experts(Reader *reader, const char *module) {
     const bool down = !inner && peft_config_lists(reader->config, "target_parameters", down_path);
     if (!peft_config_lists(reader->config, "target_parameters", down ? down_path : gate_up_path))
         FAIL(folder->error, "target_parameters does not say which parameter it adapts");
+    // Earlier versions, and those too old to state theirs, took an expert's outputs for its inputs.
+    const bool transposed = strverscmp(json_string(reader->config, "peft_version"), "0.19.1") < 0;
     Change fused = {.source_name = module};
     TRY(read_factors(reader, module, down ? down_path : gate_up_path, max_u64(reader->expert_count, 1), &fused));
     for (size_t i = down ? 2 : 0; fused.left && i < (down ? 3 : 2); i++) {
         const char *name = arena_format(folder->arena, folder->error, "%.*s.0.%s", length, module, projections[i]);
         Change change = fused;
-        TRY(name &&
-            experts_unfuse(folder->arena, reader->expert_count, down ? 0 : i, down ? 1 : 2, &change, folder->error));
+        const FusedLayout layout = {reader->expert_count, down ? 0 : i, down ? 1 : 2, transposed};
+        TRY(name && experts_unfuse(folder->arena, layout, &change, folder->error));
         ModuleMatch match = module_match(model_architecture(folder->model), module_name_within_model(name));
         if (!match.rule)
             FAIL(folder->error, "the model has no such experts");

@@ -35,19 +35,24 @@ bool experts_stack(Arena *arena, const Change *experts, uint64_t count, Change *
 }
 
 // A has each expert's rows together. B has the experts innermost.
-bool experts_unfuse(Arena *arena, uint64_t count, uint64_t part, uint64_t parts, Change *change, Error *error) {
-    const uint64_t outputs = tensor_rows(change->left), rank = count ? tensor_columns(change->left) / count : 0,
-                   rows = outputs / parts;
-    if (!rank || rank * count != tensor_rows(change->right) || rows * parts != outputs)
+bool experts_unfuse(Arena *arena, FusedLayout layout, Change *change, Error *error) {
+    const uint64_t count = layout.experts, b_rows = tensor_rows(change->left),
+                   rank = count ? tensor_columns(change->left) / count : 0;
+    const uint64_t outputs = layout.transposed ? tensor_columns(change->right) : b_rows, rows = outputs / layout.parts;
+    if (!rank || rank * count != tensor_rows(change->right) || rows * layout.parts != outputs)
         FAIL(error, "%s: its factors are not those of %" PRIu64 " experts", change->source_name, count);
     const Tensor *by_expert =
-        tensor_transpose(arena, tensor_reshape(arena, change->left, (Shape){2, {count, outputs * rank}}, error), error);
-    const Tensor *left = tensor_reshape(arena, by_expert, (Shape){2, {rank, count * outputs}}, error);
-    const Tensor **slices = ARENA_NEW(arena, const Tensor *, count, error);
-    TRY(left && slices);
-    for (uint64_t expert = 0; expert < count; expert++)
-        TRY(slices[expert] = tensor_slice_rows(arena, left, expert * outputs + part * rows, rows, error));
-    return (change->left = stack(arena, slices, count, error)) &&
-           (change->right =
-                tensor_reshape(arena, change->right, (Shape){3, {tensor_columns(change->right), rank, count}}, error));
+        tensor_transpose(arena, tensor_reshape(arena, change->left, (Shape){2, {count, b_rows * rank}}, error), error);
+    const Tensor *all_b = tensor_reshape(arena, by_expert, (Shape){2, {rank, count * b_rows}}, error);
+    const Tensor **lefts = ARENA_NEW(arena, const Tensor *, 2 * count, error);
+    TRY(all_b && lefts);
+    const Tensor **rights = lefts + count;
+    for (uint64_t expert = 0; expert < count; expert++) {
+        const Tensor *a = tensor_slice_rows(arena, change->right, expert * rank, rank, error);
+        const Tensor *b = tensor_slice_rows(arena, all_b, expert * b_rows, b_rows, error);
+        TRY(lefts[expert] = tensor_slice_rows(arena, layout.transposed ? tensor_transpose(arena, a, error) : b,
+                                              layout.part * rows, rows, error));
+        TRY(rights[expert] = layout.transposed ? tensor_transpose(arena, b, error) : a);
+    }
+    return (change->left = stack(arena, lefts, count, error)) && (change->right = stack(arena, rights, count, error));
 }

@@ -10,7 +10,7 @@ import torch
 import transformers
 from programs import metadata, run, tensors
 from safetensors.torch import load_file, save_file
-from small_models import VOCABULARY, byte_level_tokenizer, download, make_model, output_gap, save_model
+from small_models import VOCABULARY, byte_level_tokenizer, download, edit_json, make_model, output_gap, save_model
 
 ALL = {"target_modules": "all-linear"}
 TABLES = {"target_modules": ["embed_tokens", "lm_head"]}
@@ -87,6 +87,21 @@ def test_what_a_gguf_adapter_cannot_hold_is_refused(name):
     base = make_model(case)
     adapt(base, **settings)
     assert "lora-merge" in run("gguf-convert", "adapter", "--base", save_model(base), status=1).stderr
+
+
+def test_fused_experts_from_peft_before_0_19_1():
+    """Its factors multiply to the transpose, which the shapes do not show here, since gate_up_proj is square."""
+    model = prepare("qwen3_moe", {"target_modules": [], "target_parameters": ["gate_up_proj", "down_proj"]})
+    new, old = load_file("adapter/adapter_model.safetensors"), {}
+    for name, factor in new.items():
+        if "lora_A" in name:
+            old[name.replace("lora_A", "lora_B")] = factor.unflatten(0, (11, 4)).permute(2, 1, 0).flatten(1)
+        else:
+            old[name.replace("lora_B", "lora_A")] = factor.unflatten(1, (4, 11)).permute(2, 1, 0).flatten(0, 1)
+    save_file({name: factor.contiguous() for name, factor in old.items()}, "adapter/adapter_model.safetensors")
+    edit_json("adapter/adapter_config.json", lambda config: config | {"peft_version": "0.18.1"})
+    run("lora-merge", "-m", "base.gguf", "--lora", "adapter", "-o", "merged.gguf")
+    assert output_gap(model, "merged.gguf") < 0.01
 
 
 def test_modules_for_single_experts():
