@@ -18,7 +18,6 @@ typedef struct {
 } TensorInfo;
 
 typedef struct {
-    uint32_t version;
     Metadata metadata;
     struct {
         TensorInfo *items;

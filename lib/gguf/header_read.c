@@ -91,7 +91,7 @@ static bool read_version(Cursor *cursor, Header *header) {
     TRY(header_reject_known_format(cursor->file, cursor->error));
     const uint32_t magic = cursor_u32(cursor);
     REQUIRE(cursor, memcmp(&magic, GGUF_MAGIC, 4) == 0, "not a GGUF file");
-    const uint32_t version = header->version = cursor_u32(cursor);
+    const uint32_t version = cursor_u32(cursor);
     REQUIRE(cursor, !version || version & 0xffff, "a big-endian GGUF; gguf-convert-endian makes it little-endian");
     REQUIRE(cursor, version == 2 || version == 3, "GGUF version %u is not supported, only 2 and 3", version);
     return true;
