@@ -8,8 +8,8 @@ PACKAGES := libcjson libcrypto libpcre2-8 libutf8proc libxxhash zlib
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla \
 	-Wno-missing-field-initializers -Wno-unused-parameter
 # Contraction is off because output bytes must not depend on the compiler or the processor.
-REQUIRED_FLAGS := -std=gnu11 -fopenmp -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
-	-DGGUFKIT_VERSION='"$(VERSION)"' -Ilib -Itools -I$(BUILD)/generated
+REQUIRED_FLAGS := -std=gnu11 -fopenmp -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
+	-DGGUFKIT_VERSION='"$(VERSION)"' -Iinclude -Ilib -Itools -I$(BUILD)/generated
 PACKAGE_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 COMPILE_FLAGS = $(REQUIRED_FLAGS) $(PACKAGE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
@@ -26,13 +26,16 @@ KERNEL_SOURCES := $(wildcard lib/*/*.kernel.c)
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.kernel.c=$(BUILD)/obj/%.$(isa).o)) \
 	$(call objects_of,$(filter-out $(KERNEL_SOURCES),$(wildcard lib/*/*.c)))
 LIBRARY := $(BUILD)/libggufkit.a
+SONAME := libggufkit.so.0
+SHARED_LIBRARY := $(BUILD)/$(SONAME)
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 CODEBOOKS := $(patsubst lib/quants/%.txt,$(BUILD)/generated/%.h,$(wildcard lib/quants/codebooks/*.txt))
 TOOLS := $(filter-out common,$(notdir $(wildcard tools/*)))
 
 TOOL_OBJECTS := $(call objects_of,$(wildcard tools/common/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 SAMPLE_MODEL := $(BUILD)/tests/support/sample-model
-C_FILES := $(wildcard lib/*/*.[ch] tools/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
+C_FILES := $(wildcard include/*/*.h examples/*.c lib/*/*.[ch] tools/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
 SHELL_FILES := .ci/run $(wildcard scripts/*.sh tests/*/*.sh tests/cli/*.bats tests/cli/*.bash)
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ggufkit
 PYTHON_BIN := $(CACHE)/venv/bin
@@ -44,7 +47,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
 
-all: $(TOOLS:%=$(BUILD)/bin/%)
+all: $(TOOLS:%=$(BUILD)/bin/%) $(SHARED_LIBRARY)
 
 clean:
 	rm -rf $(BUILD)
@@ -59,7 +62,7 @@ test:
 	@$(MAKE) --no-print-directory -s $(JOBS) test-programs
 	@$(MAKE) --no-print-directory check
 
-test-programs: all $(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/tests/support/faults.so
+test-programs: all $(EXAMPLES) $(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/tests/support/faults.so
 
 # RUN can name an emulator.
 check-unit: $(UNIT_TESTS)
@@ -134,12 +137,15 @@ $(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
+$(SHARED_LIBRARY): $(LIBRARY_OBJECTS)
+	$(LINK) -shared -Wl,-soname,$(SONAME)
+
 $(BUILD)/bin/%: $$(call objects_of,$$(wildcard tools/$$*/*.c)) $(TOOL_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK)
 
 $(UNIT_TESTS): PACKAGES += cmocka
-$(UNIT_TESTS) $(SAMPLE_MODEL) $(BUILD)/bench/kernels: $(BUILD)/%: $(BUILD)/obj/%.o $(TOOL_OBJECTS) $(LIBRARY)
+$(UNIT_TESTS) $(SAMPLE_MODEL) $(EXAMPLES) $(BUILD)/bench/kernels: $(BUILD)/%: $(BUILD)/obj/%.o $(TOOL_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) -ldl
 

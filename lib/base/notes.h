@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Note *items;
-    size_t count;
+    size_t count, delivered;
 } Notes;
 
 bool notes_add(Notes *notes, NoteLevel level, Error *error, const char *format, ...) PRINTF_LIKE(4);

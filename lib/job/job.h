@@ -1,8 +1,7 @@
 // One run from options to files: open, transform, plan, write. Every tool that writes a model goes through it.
 #pragma once
 
-#include "import/import.h"
-#include "lora/merge.h"
+#include "job/text_run.h"
 #include "model/edits.h"
 #include "recipe/recipe.h"
 #include "write/write.h"
@@ -19,10 +18,7 @@ typedef struct {
     } presets; // one output for each; with none, the tensors are copied as they are, unchecked and in their order
     bool name_copies_by_type; // COPY goes by the name of the file type that it keeps
     ImportOptions import;
-    struct {
-        AdapterUse *items;
-        size_t count;
-    } adapters;
+    Adapters adapters;
     struct {
         const Preset *preset; // if set, the input is a PEFT folder that becomes a GGUF adapter of this type
         const char *base;

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "model/folder.h"
-
-#define EMBEDDING_NAME "token_embd.weight"
-#define OUTPUT_NAME "output.weight"
+#include "model/roles.h"
 
 // result = (replacement or base) + scale * (left * right + addend), and then rescaled to the magnitudes.
 // Every part is optional.

@@ -68,7 +68,7 @@ static bool add_factor(const Exporter *exporter, const char *target, char letter
 // PEFT saves an adapted embedding's own weights too. They can be left out if they are the base's.
 static bool check_expressible(const Exporter *exporter, const Change *change) {
     const ModelTensor *original = name_index_find(&exporter->names, change->target);
-    const bool is_table = text_equals(change->target, EMBEDDING_NAME) || text_equals(change->target, OUTPUT_NAME);
+    const bool is_table = text_equals(change->target, EMBEDDING_TENSOR) || text_equals(change->target, OUTPUT_TENSOR);
     bool unchanged = !change->replacement;
     if (change->replacement && original)
         TRY(tensor_values_equal(exporter->arena, change->replacement, original->data, exporter->isa, &unchanged,
@@ -76,7 +76,7 @@ static bool check_expressible(const Exporter *exporter, const Change *change) {
     if (!unchanged || change->addend || change->magnitudes)
         FAIL(exporter->error, "a GGUF adapter cannot hold %s; merge it with lora-merge instead",
              unchanged ? "DoRA or a bias" : "whole tensors");
-    if (is_table && !name_index_find(&exporter->names, OUTPUT_NAME))
+    if (is_table && !name_index_find(&exporter->names, OUTPUT_TENSOR))
         FAIL(exporter->error, "llama.cpp can adapt the embedding or the output layer only in a base that has both as "
                               "weights; merge it with lora-merge instead");
     if (change->is_table && !is_table)
@@ -95,7 +95,7 @@ static bool export_change(const Exporter *exporter, const Change *change) {
     const float stated = exporter->alpha != 0 ? exporter->alpha / (float)tensor_columns(change->left) : 1;
     const Tensor *left =
         tensor_with_number(exporter->arena, change->left, MULTIPLY, change->scale / stated, exporter->error);
-    const bool embedding = text_equals(change->target, EMBEDDING_NAME);
+    const bool embedding = text_equals(change->target, EMBEDDING_TENSOR);
     return add_factor(exporter, change->target, 'a', embedding ? left : change->right) &&
            add_factor(exporter, change->target, 'b',
                       embedding ? tensor_transpose(exporter->arena, change->right, exporter->error) : left);

@@ -28,7 +28,7 @@ static bool add_tensor(Arena *arena, const NameIndex *names, const ModelTensor *
     if (!is_a && other)
         FAIL(error, "%s: has both %s and factors for it", adapter->path, tensor->name);
     if (is_a && other) {
-        const bool embedding = text_equals(change.target, EMBEDDING_NAME);
+        const bool embedding = text_equals(change.target, EMBEDDING_TENSOR);
         change.left = embedding ? tensor->data : other->data;
         TRY(change.right = embedding ? tensor_transpose(arena, other->data, error) : tensor->data);
         change.scale = adapter->alpha != 0 ? adapter->alpha / (float)tensor_columns(other->data) : 1;

@@ -45,7 +45,7 @@ static const Tensor *rescale(const Merger *merger, const Tensor *input, const Ch
 
 // New tokens make a table longer. There is no difference to scale then, so it becomes the base of all that follows.
 static bool resize(const Merger *merger, ModelTensor *tensor, const Change *change, float scale) {
-    const bool is_table = text_equals(tensor->name, EMBEDDING_NAME) || text_equals(tensor->name, OUTPUT_NAME);
+    const bool is_table = text_equals(tensor->name, EMBEDDING_TENSOR) || text_equals(tensor->name, OUTPUT_TENSOR);
     if (!is_table || change->replacement->shape.rank != 2 ||
         tensor_columns(change->replacement) != tensor_columns(tensor->data))
         FAIL(merger->error, "its shape is %s, and the model's is %s", shape_text(&change->replacement->shape).text,
@@ -87,11 +87,11 @@ static bool only_replaces(const Change *change) { return change && change->repla
 // dropped.
 static bool settle_tie(const Merger *merger, Adapter *adapter) {
     Model *model = merger->model;
-    const ModelTensor *table = find_tensor(model, EMBEDDING_NAME);
-    Change *input = adapter_find(adapter, EMBEDDING_NAME), *output = adapter_find(adapter, OUTPUT_NAME);
+    const ModelTensor *table = find_tensor(model, EMBEDDING_TENSOR);
+    Change *input = adapter_find(adapter, EMBEDDING_TENSOR), *output = adapter_find(adapter, OUTPUT_TENSOR);
     const Architecture *architecture = architecture_named(model_architecture(model));
     const bool is_encoder = architecture && !module_match(architecture->name, "lm_head").rule;
-    if (!table || is_encoder || find_tensor(model, OUTPUT_NAME) || (!input && !output))
+    if (!table || is_encoder || find_tensor(model, OUTPUT_TENSOR) || (!input && !output))
         return true;
     bool same = input &&
                 (output ? adapter->keeps_tie && !input->magnitudes : adapter->shares_embedding && only_replaces(input));
@@ -110,9 +110,9 @@ static bool settle_tie(const Merger *merger, Adapter *adapter) {
              adapter->path);
     if (input && input->replacement && adapter->shares_embedding && !output)
         TRY_APPEND(merger->arena, &adapter->changes, merger->error,
-                   (Change){OUTPUT_NAME, input->source_name, input->replacement});
+                   (Change){OUTPUT_TENSOR, input->source_name, input->replacement});
     ModelTensor untied = *table;
-    untied.name = untied.source_name = OUTPUT_NAME;
+    untied.name = untied.source_name = OUTPUT_TENSOR;
     TRY_APPEND(merger->arena, &model->tensors, merger->error, untied);
     return notes_add(merger->notes, NOTE_INFO, merger->error,
                      "%s changes the embedding and the output layer differently, so they are untied", adapter->path);
@@ -121,7 +121,7 @@ static bool settle_tie(const Merger *merger, Adapter *adapter) {
 // An adapter that brings its own embedding may have given new tokens to its rows.
 static bool take_tokenizer(const Merger *merger, const Adapter *adapter, uint64_t old_rows) {
     Model *model = merger->model;
-    const uint64_t rows = tensor_rows(find_tensor(model, EMBEDDING_NAME)->data);
+    const uint64_t rows = tensor_rows(find_tensor(model, EMBEDDING_TENSOR)->data);
     const SourceFolder folder = {merger->arena, adapter->path, model, merger->notes, merger->error};
     if (!source_has(&folder, "tokenizer.json") && !source_has(&folder, "tokenizer.model")) {
         if (rows != old_rows)
@@ -149,12 +149,13 @@ static bool merge_adapter(const Merger *merger, AdapterUse use) {
         ModelTensor *tensor = (ModelTensor *)name_index_find(&names, change->target);
         if (!tensor)
             FAIL(merger->error, "%s: %s: the model has no tensor %s", use.path, change->source_name, change->target);
-        if (change->replacement && text_equals(change->target, EMBEDDING_NAME))
+        if (change->replacement && text_equals(change->target, EMBEDDING_TENSOR))
             old_rows = tensor_rows(tensor->data);
         if (!apply_change(merger, tensor, change, use.scale))
             FAIL_WITHIN(merger->error, "%s: %s", use.path, change->source_name);
     }
-    const ModelTensor *table = name_index_find(&names, EMBEDDING_NAME), *output = name_index_find(&names, OUTPUT_NAME);
+    const ModelTensor *table = name_index_find(&names, EMBEDDING_TENSOR),
+                      *output = name_index_find(&names, OUTPUT_TENSOR);
     if (table && output && (old_rows || output->unmerged) && tensor_rows(output->data) != tensor_rows(table->data))
         FAIL(merger->error, "%s: changes the number of tokens in only one of the embedding and the output layer",
              use.path);

@@ -9,8 +9,8 @@ static const struct {
     const char *pattern;
     Role role;
 } role_patterns[] = {
-    {"output.weight", ROLE_OUTPUT},
-    {"token_embd.weight", ROLE_EMBEDDING},
+    {OUTPUT_TENSOR, ROLE_OUTPUT},
+    {EMBEDDING_TENSOR, ROLE_EMBEDDING},
     {"per_layer_token_embd.weight", ROLE_EMBEDDING},
     {"*attn_qkv.weight*", ROLE_VALUE},
     {"*attn_kv_b.weight*", ROLE_VALUE},

@@ -3,6 +3,9 @@
 
 #include "model/model.h"
 
+#define EMBEDDING_TENSOR "token_embd.weight"
+#define OUTPUT_TENSOR "output.weight"
+
 typedef enum {
     ROLE_OTHER,
     ROLE_OUTPUT,

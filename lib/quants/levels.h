@@ -20,9 +20,6 @@ INLINE vfloat level_of(const Format *format, vint code) {
     return v_from_int(code + (int)format->lowest);
 }
 
-// Adding this to a small float leaves the nearest integer in the low bits.
-#define ROUNDING_BIAS 0x1.8p23F
-
 // A curve fitted to the non-linear table, which gives a position's code less 8 as slope * position.
 INLINE vfloat non_linear_slope(vfloat position) {
     return v_fma(v_fma(position, v_set(-1.5128839e-06F), v_set(-1.6482651e-05F)), position, v_set(0.08177044F));

@@ -143,7 +143,7 @@ bool choose_types(Arena *arena, const Model *model, const Preset *preset, const 
         const ModelTensor *tensor = &model->tensors.items[i];
         const char *kept = reason_to_keep(tensor, language_model);
         chooser.protected[i] = kept;
-        chooser.tied &= !text_equals(tensor->name, "output.weight");
+        chooser.tied &= !text_equals(tensor->name, OUTPUT_TENSOR);
         decisions[i] = (Decision){(tensor->unmerged ? tensor->unmerged : tensor->data)->type,
                                   kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset"};
     }

@@ -30,7 +30,7 @@ static bool compute_estimate(const Tensor *tensor, Rect rect, void *out, Worker 
 
 static const ModelTensor *feeding_norm(const NameIndex *names, const char *name) {
     const Role role = role_of(name);
-    if (role == ROLE_OUTPUT || (role == ROLE_EMBEDDING && !name_index_find(names, "output.weight")))
+    if (role == ROLE_OUTPUT || (role == ROLE_EMBEDDING && !name_index_find(names, OUTPUT_TENSOR)))
         return name_index_find(names, "output_norm.weight");
     char norm_name[48];
     snprintf(norm_name, sizeof norm_name, "blk.%" PRId64 ".attn_norm.weight", layer_of(name, NULL));

@@ -6,7 +6,6 @@
 #include "model/model.h"
 #include "tensor/ops.h"
 
-#define SUMS_SUFFIX ".in_sum2"
 enum { MAX_DAT_ENTRIES = 1 << 20, MAX_DAT_NAME_BYTES = 4096 };
 
 static bool read_gguf_entries(Arena *arena, const Model *model, Imatrix *imatrix, Error *error) {
@@ -17,11 +16,12 @@ static bool read_gguf_entries(Arena *arena, const Model *model, Imatrix *imatrix
         if (!text_ends_with(tensor->name, SUMS_SUFFIX))
             continue;
         const char *name = arena_copy(arena, tensor->name, strlen(tensor->name) - strlen(SUMS_SUFFIX), error);
-        const char *counts = name ? arena_format(arena, error, "%s.counts", name) : NULL;
+        const char *counts = name ? arena_format(arena, error, "%s" COUNTS_SUFFIX, name) : NULL;
         TRY(counts);
-        if (tensor->data->type != TYPE_F32 || !name_index_find(&names, counts))
+        const ModelTensor *counted = name_index_find(&names, counts);
+        if (tensor->data->type != TYPE_F32 || !counted)
             FAIL(error, "%s: damaged: the entry for %s needs F32 sums and their counts", imatrix->path, name);
-        TRY_APPEND(arena, &imatrix->entries, error, (ImatrixEntry){name, tensor->data});
+        TRY_APPEND(arena, &imatrix->entries, error, (ImatrixEntry){name, tensor->data, counted->data});
     }
     return true;
 }
@@ -33,11 +33,13 @@ static bool read_gguf(Arena *arena, const InputFile *file, Imatrix *imatrix, Err
     if (!imatrix->entries.count)
         FAIL(error, "%s: is a GGUF but not an imatrix: it has no *" SUMS_SUFFIX " tensors", file->path);
     imatrix->chunk_count = metadata_number(&model.metadata, "imatrix.chunk_count", 0);
+    imatrix->chunk_size = metadata_number(&model.metadata, "imatrix.chunk_size", 0);
     const MetadataEntry *datasets = metadata_find(&model.metadata, "imatrix.datasets");
-    if (datasets && datasets->value.count && datasets->value.element_type == VALUE_STRING) {
-        Value rest = datasets->value;
-        const Value first = value_take_element(&rest);
-        TRY(imatrix->dataset = arena_copy(arena, first.bytes, first.size, error));
+    for (Value rest = datasets ? datasets->value : (Value){0}; rest.count && rest.element_type == VALUE_STRING;) {
+        const Value next = value_take_element(&rest);
+        const char *name = arena_copy(arena, next.bytes, next.size, error);
+        TRY(name);
+        TRY_APPEND(arena, &imatrix->datasets, error, name);
     }
     return true;
 }
@@ -53,7 +55,7 @@ static bool read_dat_entry(Arena *arena, Cursor *cursor, Imatrix *imatrix) {
     if (!length || length > MAX_DAT_NAME_BYTES)
         return fail_as_not_imatrix(cursor);
     ImatrixEntry entry = {cursor_take(cursor, arena, length, "bytes of a name")};
-    cursor_u32(cursor);
+    entry.calls = cursor_u32(cursor);
     const uint32_t count = cursor_u32(cursor);
     const uint64_t start = cursor->position;
     TRY(cursor_skip(cursor, count, sizeof(float), "values"));
@@ -73,11 +75,14 @@ static bool read_dat(Arena *arena, Cursor *cursor, uint32_t entry_count, Imatrix
     const uint32_t length = cursor_u32(cursor);
     if (length > MAX_DAT_NAME_BYTES)
         return fail_as_not_imatrix(cursor);
-    return (imatrix->dataset = cursor_take(cursor, arena, length, "bytes of a name")) != NULL;
+    const char *dataset = cursor_take(cursor, arena, length, "bytes of a name");
+    TRY(dataset);
+    TRY_APPEND(arena, &imatrix->datasets, cursor->error, dataset);
+    return true;
 }
 
 bool imatrix_open(Arena *arena, const char *path, Imatrix *imatrix, Error *error) {
-    *imatrix = (Imatrix){.path = path, .dataset = ""};
+    *imatrix = (Imatrix){.path = path};
     const InputFile *file = input_open_inflated(arena, path, error);
     TRY(file && header_reject_known_format(file, error));
     Cursor cursor;

@@ -5,17 +5,23 @@
 #include "base/text.h"
 #include "tensor/tensor.h"
 
+#define SUMS_SUFFIX ".in_sum2"
+#define COUNTS_SUFFIX ".counts"
+
 typedef struct {
     const char *name;
-    // F32 sums of squares, the experts one after another. Only their ratios within a row matter, so the counts that
-    // they were summed over are not needed: an expert that was never used has all zeros.
+    // F32 sums of squares, the experts one after another. Quantizing needs only their ratios within a row.
+    // An expert that was never used has all zeros.
     const Tensor *sums;
+    const Tensor *counts; // NULL in the .dat form, whose sums are the mean squares times `calls`
+    uint64_t calls;
     bool excluded; // by the user's filters
 } ImatrixEntry;
 
 typedef struct {
-    const char *path, *dataset;
-    uint64_t chunk_count;
+    const char *path;
+    StringList datasets;
+    uint64_t chunk_count, chunk_size; // 0 if unknown
     struct {
         ImatrixEntry *items;
         size_t count;

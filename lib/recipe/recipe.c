@@ -41,7 +41,8 @@ static bool record_imatrix(Arena *arena, Metadata *metadata, const Importance *i
     if (!used)
         return true;
     const Imatrix *imatrix = &importance->imatrix;
-    const char *dataset = path_base_name(imatrix->dataset), *backslash = strrchr(dataset, '\\');
+    const char *dataset = path_base_name(imatrix->datasets.count ? imatrix->datasets.items[0] : "");
+    const char *backslash = strrchr(dataset, '\\');
     return metadata_set_string(arena, metadata, keys[0], path_base_name(imatrix->path), error) &&
            (!*dataset || metadata_set_string(arena, metadata, keys[1], backslash ? backslash + 1 : dataset, error)) &&
            append_u32(arena, metadata, keys[2], importance->entries_used, error) &&
@@ -80,10 +81,9 @@ static TensorType settle_type(const ModelTensor *tensor, const Preset *preset, b
 static bool report_departures(const Departures *departures, const Preset *preset, bool plan_only, Notes *notes,
                               Error *error) {
     if (departures->lacking.count) {
-        error_set(
-            error, ERROR_FAILED,
-            "%s needs an importance matrix for this model; make one with llama-imatrix and pass it with --imatrix",
-            preset->name);
+        error_set(error, ERROR_FAILED,
+                  "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with --imatrix",
+                  preset->name);
         TRY(plan_only && notes_add(notes, NOTE_WARNING, error, "%s", error->message));
     }
     return notes_add_tally(notes, NOTE_WARNING, departures->fallbacks,

@@ -21,6 +21,14 @@ bool isa_supported(Isa isa) {
     return isa < ISA_COUNT;
 }
 
+bool isa_has_fast_bf16(Isa isa) {
+#if defined(__x86_64__)
+    return isa == ISA_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 bool isa_choose(Isa *isa, Error *error) {
     const char *wanted = getenv("GGUFKIT_ISA");
     for (int candidate = ISA_COUNT - 1; candidate >= 0; candidate--) {

@@ -24,5 +24,7 @@ typedef enum { FOR_EACH_ISA(ISA_ENUMERATOR, _) ISA_COUNT } Isa;
 
 const char *isa_name(Isa isa);
 bool isa_supported(Isa isa);
+// Whether products of BF16 pairs are known to beat those of floats.
+bool isa_has_fast_bf16(Isa isa);
 // The fastest that this processor runs, or the one that GGUFKIT_ISA names.
 bool isa_choose(Isa *isa, Error *error);

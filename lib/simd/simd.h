@@ -60,6 +60,9 @@ typedef uint16_t vhalf __attribute__((vector_size(2 * LANES)));
 
 #include SIMD_BACK_END
 
+// Adding this to a small float leaves the nearest integer in the low bits.
+#define ROUNDING_BIAS 0x1.8p23F
+
 INLINE vfloat v_set(float value) { return value - (vfloat){0}; }
 INLINE vint vi_set(int32_t value) { return value + (vint){0}; }
 

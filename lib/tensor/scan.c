@@ -1,6 +1,7 @@
 // Scans whole tensors.
 #include "tensor/scan.h"
 
+#include "base/numbers.h"
 #include "tensor/ops.h"
 #include "tensor/tiling.h"
 #include "tensor/worker.h"
@@ -37,4 +38,24 @@ bool tensor_values_equal(Arena *arena, const Tensor *a, const Tensor *b, Isa isa
     TRY(scan.b && run_scan(&scan, isa, error));
     *equal = scan.equal;
     return true;
+}
+
+typedef struct {
+    const Tensor *tensor;
+    Tiling tiling;
+    char *out;
+} Load;
+
+static bool load_rows(void *context, uint64_t index, Worker *worker) {
+    const Load *load = context;
+    const Rect rect = tiling_rect(load->tiling, index);
+    return tensor_compute(load->tensor, rect, load->out + type_bytes(load->tensor->type, rect.row * rect.columns),
+                          worker);
+}
+
+bool tensor_load(const Tensor *tensor, void *out, Isa isa, int threads, Error *error) {
+    Load load = {tensor, tiling_of(tensor, tensor->min_tile_rows), out};
+    load.tiling.tile_columns = max_u64(load.tiling.columns, 1);
+    return tensor_prepare(tensor, isa, threads, error) &&
+           run_tasks(tiling_count(load.tiling), load_rows, &load, isa, threads, error);
 }

@@ -1,8 +1,10 @@
-// Questions that take one pass over whole tensors, on the calling thread.
+// Work that takes one pass over whole tensors.
 #pragma once
 
 #include "tensor/tensor.h"
 
 // Fails with the place of the first NaN or infinity.
 bool tensor_require_finite(Arena *arena, const Tensor *tensor, Isa isa, Error *error);
+// Computes all of a tensor into `out`.
+bool tensor_load(const Tensor *tensor, void *out, Isa isa, int threads, Error *error);
 bool tensor_values_equal(Arena *arena, const Tensor *a, const Tensor *b, Isa isa, bool *equal, Error *error);

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 
+#include <omp.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,16 +67,17 @@ bool tensor_read(const Tensor *tensor, Rect rect, void *out, Isa isa, Error *err
     return ok;
 }
 
-bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error) {
+bool run_tasks_with(Worker *workers, uint64_t count, Task *task, void *context, int threads, Error *error) {
     _Atomic uint64_t next = 0;
     uint64_t first_failure = UINT64_MAX;
 #pragma omp parallel num_threads((int)max_u64(min_u64((uint64_t)threads, count), 1))
     {
         Error own_error;
-        Worker worker = {.isa = isa, .error = &own_error};
-        for (uint64_t index = 0; (index = atomic_fetch_add(&next, 1)) < count; worker.scratch_in_use = 0) {
-            worker.task_number = index + 1;
-            if (task(context, index, &worker))
+        Worker *worker = &workers[omp_get_thread_num()];
+        worker->error = &own_error;
+        for (uint64_t index = 0; (index = atomic_fetch_add(&next, 1)) < count; worker->scratch_in_use = 0) {
+            worker->task_number = index + 1;
+            if (task(context, index, worker))
                 continue;
             atomic_store(&next, count);
 #pragma omp critical(task_failure)
@@ -84,9 +86,30 @@ bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, 
                 *error = own_error;
             }
         }
-        worker_free(&worker);
     }
     return first_failure == UINT64_MAX;
+}
+
+Worker *workers_new(Isa isa, int threads, Error *error) {
+    Worker *workers = calloc((size_t)threads, sizeof *workers);
+    if (!workers)
+        FAIL(error, "out of memory");
+    for (int i = 0; i < threads; i++)
+        workers[i].isa = isa;
+    return workers;
+}
+
+void workers_free(Worker *workers, int threads) {
+    for (int i = 0; workers && i < threads; i++)
+        worker_free(&workers[i]);
+    free(workers);
+}
+
+bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error) {
+    Worker *workers = workers_new(isa, threads, error);
+    const bool ok = workers && run_tasks_with(workers, count, task, context, threads, error);
+    workers_free(workers, threads);
+    return ok;
 }
 
 typedef struct {

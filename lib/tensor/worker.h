@@ -47,6 +47,11 @@ typedef bool Task(void *context, uint64_t index, Worker *worker);
 // Starts the tasks in order. After a failure no more start, and the error is that of the first task to have one.
 bool run_tasks(uint64_t count, Task *task, void *context, Isa isa, int threads, Error *error);
 
+// The same, on workers whose buffers last from one run to the next.
+Worker *workers_new(Isa isa, int threads, Error *error);
+void workers_free(Worker *workers, int threads);
+bool run_tasks_with(Worker *workers, uint64_t count, Task *task, void *context, int threads, Error *error);
+
 typedef bool GroupTask(void *context, size_t group, uint64_t index, Worker *worker);
 typedef uint64_t GroupSize(void *context, size_t group);
 // The same for the tasks of several groups, such as the tiles of several tensors, with no barrier between groups.

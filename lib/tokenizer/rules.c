@@ -1,41 +1,7 @@
 // Recognises tokenizer.json's normalizer and pre-tokenizer by what they do.
 #include "tokenizer/tokens.h"
 
-#include "base/numbers.h"
-
-#define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-#define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-#define SPACES "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-#define SYMBOLS(line_ends) "| ?[^\\s\\p{L}\\p{N}]+[" line_ends "]*"
-#define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
-#define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define CASED_WORDS(ending) LEAD UPPER "*" LOWER "+" ending "|" LEAD UPPER "+" LOWER "*" ending
-#define GPT2_SPLIT "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-#define LLAMA3_SPLIT CONTRACTIONS "|" LEAD "\\p{L}+|\\p{N}{1,3}" SYMBOLS("\\r\\n") SPACES
-
-enum { MAX_SPLITS = 3 };
-
-typedef struct {
-    const char *name;
-    bool whole_words; // a word that is in the vocabulary is one token, whatever the merges say
-    const char *splits[MAX_SPLITS + 1];
-} Splitter;
-
-static const Splitter splitters[] = {
-    {"gpt-2", false, {GPT2_SPLIT}},
-    {"smollm", false, {"\\p{N}", GPT2_SPLIT}},
-    {"llama-bpe", true, {LLAMA3_SPLIT}},
-    {"dbrx", false, {LLAMA3_SPLIT}},
-    {"qwen2", false, {CONTRACTIONS "|" LEAD "\\p{L}+|\\p{N}" SYMBOLS("\\r\\n") SPACES}},
-    {"qwen35", false, {CONTRACTIONS "|" LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*" SPACES}},
-    {"tekken", true, {CASED_WORDS("") "|\\p{N}" SYMBOLS("\\r\\n/") SPACES}},
-    {"gpt-4o", false, {CASED_WORDS(CONTRACTIONS "?") "|\\p{N}{1,3}" SYMBOLS("\\r\\n/") SPACES}},
-    {"deepseek-v3",
-     false,
-     {"\\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
-      "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| "
-      "?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+"}},
-};
+#include "tokenizer/splitters.h"
 
 static bool is_type(const cJSON *step, const char *type) { return text_equals(json_string(step, "type"), type); }
 
@@ -76,7 +42,9 @@ static bool splits_like(const cJSON *rule, const Splitter *splitter) {
 static const char *byte_level_name(const cJSON *settings) {
     const bool whole_words = json_flag(json_get(settings, "model"), "ignore_merges", false);
     const char *name = NULL;
-    for (size_t i = 0; i < COUNT_OF(splitters); i++)
+    size_t count = 0;
+    const Splitter *splitters = splitter_list(&count);
+    for (size_t i = 0; i < count; i++)
         if (splits_like(json_get(settings, "pre_tokenizer"), &splitters[i]) &&
             (!name || splitters[i].whole_words == whole_words))
             name = splitters[i].name;

@@ -21,14 +21,14 @@ def run(*command, status=0):
     return done
 
 
-def log_probabilities(model, *flags, text=ROOT / "LICENSE", context=96):
+def log_probabilities(model, *flags, text=ROOT / "LICENSE", context=96, program="llama-perplexity"):
     """The first tokens of the text, and llama.cpp's prediction after each one in their second half but the last.
 
     They are read from its file of logits, since it can exit before its log is printed.
     """
     # Without mmap, llama.cpp also loads files that are aligned to less than 32 bytes.
     options = ["-c", context, "--chunks", 1, "--check-tensors", "--no-mmap", "--kl-divergence-base", "logits"]
-    run("llama-perplexity", "-m", model, "-f", text, *options, *flags)
+    run(program, "-m", model, "-f", text, *options, *flags)
     data = Path("logits").read_bytes()
     vocabulary = int.from_bytes(data[12:16], "little")
     tokens = np.frombuffer(data, np.int32, context, 20)

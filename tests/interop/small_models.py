@@ -110,10 +110,10 @@ def edit_json(path, change):
     Path(path).write_text(json.dumps(change(content) or content))
 
 
-def output_gap(model, gguf, *flags, context=96):
-    """The largest difference in log probability between transformers and llama.cpp, over likely tokens."""
-    exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
-    tokens, theirs = log_probabilities(gguf, *exact, *flags, context=context)
+def output_gap(model, gguf, *flags, context=96, program="llama-perplexity"):
+    """The largest difference in log probability between transformers and the program, over likely tokens."""
+    exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32") if program == "llama-perplexity" else ()
+    tokens, theirs = log_probabilities(gguf, *exact, *flags, context=context, program=program)
     with torch.no_grad():
         logits = model(torch.tensor(tokens.astype(np.int64))[None]).logits[0, context // 2 : -1]
     expected = logits.float().log_softmax(-1).numpy()

@@ -77,12 +77,14 @@ bool parse_presets(Arena *arena, const char *value, void *target, Error *error) 
     return true;
 }
 
-static bool add_adapters(Arena *arena, const char *value, bool scaled, JobOptions *job, Error *error) {
+bool parse_paths(Arena *arena, const char *value, void *target, Error *error) {
+    return path_is_taken(value) ? parse_repeated(arena, value, target, error)
+                                : text_split(arena, value, ",", target, error);
+}
+
+static bool add_adapters(Arena *arena, const char *value, bool scaled, Adapters *adapters, Error *error) {
     StringList items = {0};
-    if (!scaled && path_is_taken(value)) // a name may hold commas
-        TRY_APPEND(arena, &items, error, value);
-    else
-        TRY(text_split(arena, value, ",", &items, error));
+    TRY(parse_paths(arena, value, &items, error));
     for (size_t i = 0; i < items.count; i++) {
         AdapterUse use = {items.items[i], 1};
         const char *colon = scaled ? strrchr(use.path, ':') : NULL;
@@ -91,7 +93,7 @@ static bool add_adapters(Arena *arena, const char *value, bool scaled, JobOption
         if (scaled && (!colon || end == colon + 1 || *end || !isfinite(use.scale)))
             FAIL_USAGE(error, "'%s' is not ADAPTER:SCALE, such as lora.gguf:0.5", use.path);
         TRY(!colon || (use.path = arena_copy(arena, use.path, (size_t)(colon - use.path), error)));
-        TRY_APPEND(arena, &job->adapters, error, use);
+        TRY_APPEND(arena, adapters, error, use);
     }
     if (!items.count)
         FAIL_USAGE(error, "it names no adapter");
@@ -105,10 +107,10 @@ static bool parse_scaled_adapters(Arena *arena, const char *value, void *target,
     return add_adapters(arena, value, true, target, error);
 }
 
-OptionTable adapter_options(JobOptions *job) {
+OptionTable adapter_options(Adapters *adapters) {
     return (OptionTable){{
-        {"--lora", "ADAPTER,...", parse_adapters, job, "merge a GGUF adapter or a PEFT folder"},
-        {"--lora-scaled", "ADAPTER:SCALE,...", parse_scaled_adapters, job, "the same, with its change scaled"},
+        {"--lora", "ADAPTER,...", parse_adapters, adapters, "merge a GGUF adapter or a PEFT folder"},
+        {"--lora-scaled", "ADAPTER:SCALE,...", parse_scaled_adapters, adapters, "the same, with its change scaled"},
     }};
 }
 

@@ -2,6 +2,8 @@
 #include "common/options.h"
 
 #include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
 
 bool parse_flag(Arena *arena, const char *value, void *target, Error *error) {
     *(bool *)target = true;
@@ -23,6 +25,20 @@ bool parse_repeated(Arena *arena, const char *value, void *target, Error *error)
 bool parse_positive(Arena *arena, const char *value, void *target, Error *error) {
     if (!text_to_count(value, target) || !*(uint64_t *)target)
         FAIL_USAGE(error, "'%s' is not a whole number above 0", value);
+    return true;
+}
+
+bool parse_count(Arena *arena, const char *value, void *target, Error *error) {
+    if (!text_to_count(value, target))
+        FAIL_USAGE(error, "'%s' is not a whole number", value);
+    return true;
+}
+
+bool parse_real(Arena *arena, const char *value, void *target, Error *error) {
+    char *end = NULL;
+    const double number = *(double *)target = strtod(value, &end);
+    if (*end || !(number > 0 && isfinite(number)))
+        FAIL_USAGE(error, "'%s' is not a number above 0", value);
     return true;
 }
 
@@ -53,6 +69,11 @@ static const Option *find_option(const Option *const *tables, const char *word, 
     return NULL;
 }
 
+static bool is_listed(const char *word, const char *list) {
+    const char *found = word && *word ? strstr(list + 1, word) : NULL;
+    return found && strchr("[|", found[-1]) && strchr("|]", found[strlen(word)]);
+}
+
 // Moves `*words` on if the value is the next word.
 static bool parse_option(Arena *arena, const Option *const *tables, char ***words, Error *error) {
     const char *word = **words;
@@ -63,7 +84,9 @@ static bool parse_option(Arena *arena, const Option *const *tables, char ***word
     const char *value = word[length] ? word + length + 1 : NULL;
     if (value && !option->value_name)
         FAIL_USAGE(error, "%.*s takes no value", length, word);
-    if (!value && option->value_name && !(value = *++*words))
+    if (!value && option->value_name && *option->value_name == '[')
+        value = is_listed((*words)[1], option->value_name) ? *++*words : NULL;
+    else if (!value && option->value_name && !(value = *++*words))
         FAIL_USAGE(error, "%s needs a value: %s", word, option->value_name);
     if (!option->parse(arena, value, option->target, error))
         FAIL_WITHIN(error, "%.*s", length, word);
@@ -86,10 +109,10 @@ bool options_parse(Arena *arena, const Option *const *tables, char **words, Stri
 void options_print(FILE *stream, const Option *const *tables) {
     enum { HELP_COLUMN = 34 };
     for (; *tables; tables++) {
-        for (const Option *option = *tables; option->names; option++) {
+        for (const Option *option = *tables; option->names && option->help; option++) {
             const int width = fprintf(stream, "  %s %s", option->names, option->value_name ? option->value_name : "");
             fprintf(stream, "%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 2, "", option->help);
         }
-        fputc('\n', stream);
+        fputs((*tables)->help ? "\n" : "", stream);
     }
 }

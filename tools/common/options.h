@@ -10,15 +10,21 @@ typedef bool OptionParser(Arena *arena, const char *value, void *target, Error *
 
 typedef struct {
     const char *names;      // "-t, --threads"; NULL ends a table
-    const char *value_name; // NULL for a flag
+    const char *value_name; // NULL for a flag; "[a|b]" if it may be followed by one of these words
     OptionParser *parse;
     void *target;
-    const char *help;
+    const char *help; // NULL, for the last of a table, leaves them out of the help
 } Option;
+
+typedef struct {
+    Option options[16];
+} OptionTable;
 
 OptionParser parse_flag;     // bool
 OptionParser parse_text;     // const char *; a second value is an error
 OptionParser parse_repeated; // StringList
+OptionParser parse_count;    // uint64_t
+OptionParser parse_real;     // double, above 0
 OptionParser parse_positive; // uint64_t
 OptionParser parse_size;     // uint64_t
 

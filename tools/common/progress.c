@@ -36,8 +36,12 @@ bool progress_show(void *display, uint64_t done, uint64_t total) {
         const long left = (long)((double)(total - done) / rate + 0.5);
         if (state->on_terminal)
             fprintf(stderr, "\r\033[K[%-*.*s] ", width, (int)(share * width), full);
-        fprintf(stderr, "%3d%% of %s, %s/s, %ld:%02ld left%s", (int)(100 * share), text_from_size(total).text,
-                text_from_size((uint64_t)rate).text, left / 60, left % 60, state->on_terminal ? "" : "\n");
+        if (state->unit)
+            fprintf(stderr, "%3d%% of %.0f %s, %.0f/s", (int)(100 * share), (double)total, state->unit, rate);
+        else
+            fprintf(stderr, "%3d%% of %s, %s/s", (int)(100 * share), text_from_size(total).text,
+                    text_from_size((uint64_t)rate).text);
+        fprintf(stderr, ", %ld:%02ld left%s", left / 60, left % 60, state->on_terminal ? "" : "\n");
         state->last_shown = now;
         state->last_tenth = (int)(10 * share);
         state->bar_visible = state->on_terminal;

@@ -8,6 +8,7 @@ typedef struct {
     bool quiet, on_terminal, bar_visible;
     double started, last_shown;
     int last_tenth;
+    const char *unit; // of the work; NULL for bytes
 } ProgressDisplay;
 
 // From here on, SIGINT, SIGTERM and SIGHUP cancel the work instead of ending the process.

@@ -27,6 +27,21 @@ static void *allocate_or_exit(size_t size) {
     return memory;
 }
 
+OptionTable runtime_options(Tool *tool) {
+    bool *seen = &tool->has_runtime_options;
+    return (OptionTable){{
+        {"-ngl, --gpu-layers, --n-gpu-layers, -b, --batch-size, -ub, --ubatch-size, -tb, --threads-batch, -np, "
+         "--parallel, "
+         "-sm, --split-mode, -ts, --tensor-split, -mg, --main-gpu, -dev, -ot, --override-tensor, -ncmoe, --n-cpu-moe, "
+         "-fit, --fit, --numa, --prio, --poll, -s, --seed, -lv, --verbosity",
+         "VALUE", parse_flag, seen},
+        {"-fa, --flash-attn", "[on|off|auto]", parse_flag, seen},
+        {"--mmap, --no-mmap, --mlock, -cmoe, --cpu-moe, -nkvo, --no-kv-offload, -nr, --no-repack, --no-op-offload, "
+         "--no-warmup, --warmup, -dio, --direct-io, --check-tensors, --no-escape, --log-disable, -v, --verbose",
+         NULL, parse_flag, seen},
+    }};
+}
+
 static void print_help(const Tool *tool, const Option *const *tables) {
     printf("usage: %s %s\n\n", tool->name, tool->usage);
     options_print(stdout, tables);
@@ -63,6 +78,8 @@ bool tool_start(Tool *tool, const Option *const *tables, char **words) {
         printf("%s (ggufkit) %s, %s\n", tool->name, GGUFKIT_VERSION, isa_name(tool->isa));
     if (help || version)
         exit(tool_finish(tool, true));
+    if (tool->has_runtime_options && !tool->quiet)
+        print_line(stderr, "%s: note: options that steer llama.cpp's runtime are ignored", tool->name);
     return true;
 }
 
@@ -99,8 +116,8 @@ int tool_finish(Tool *tool, bool ok) {
     return status;
 }
 
-void tool_print_notes(const Tool *tool, const Notes *notes) {
-    for (size_t i = 0; i < notes->count; i++) {
+void tool_print_notes(const Tool *tool, Notes *notes) {
+    for (size_t i = notes->delivered; i < notes->count; notes->delivered = ++i) {
         const bool warning = notes->items[i].level == NOTE_WARNING;
         if (warning || !tool->quiet)
             print_line(stderr, "%s: %s: %s", tool->name, warning ? "warning" : "note", notes->items[i].text);

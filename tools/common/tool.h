@@ -20,7 +20,7 @@ typedef struct {
     StringList operands;
     Isa isa;
     uint64_t threads;
-    bool quiet, json, strict;
+    bool quiet, json, strict, has_runtime_options;
     double started;
     cJSON *report;
     int status;         // the exit status if nothing fails
@@ -34,7 +34,11 @@ int tool_finish(Tool *tool, bool ok);
 
 // 0 or less means all processors, as in llama.cpp.
 OptionParser parse_threads;
-void tool_print_notes(const Tool *tool, const Notes *notes);
+// Options that only steer llama.cpp's runtime, which tool_start accepts with one notice.
+OptionTable runtime_options(Tool *tool);
+
+// Those that it has not printed before.
+void tool_print_notes(const Tool *tool, Notes *notes);
 // Adds "warnings" and "notes".
 void json_add_notes(cJSON *report, const Notes *notes);
 // The one JSON report, which tool_finish prints.

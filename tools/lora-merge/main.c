@@ -11,16 +11,9 @@
     "  lora-merge -m Base-Folder --lora-scaled a.gguf:0.5,b.gguf:-0.2 --type Q4_K_M -o merged-Q4_K_M.gguf\n"
 
 static bool read_operands(Tool *tool, JobOptions *job) {
-    // A wildcard over a set puts its later shards among the operands.
-    StringList models = {0};
-    if (job->input)
-        TRY_APPEND(&tool->arena, &models, &tool->error, job->input);
-    for (size_t i = 0; i < tool->operands.count; i++)
-        TRY_APPEND(&tool->arena, &models, &tool->error, tool->operands.items[i]);
-    shard_paths_collapse(&models);
-    if (models.count != 1 || !job->adapters.count)
+    TRY(gather_model_paths(tool, &job->input));
+    if (!job->input || !job->adapters.count)
         FAIL_USAGE(&tool->error, "one MODEL and at least one --lora are needed");
-    job->input = models.items[0];
     job->output = job->output ? job->output : "ggml-lora-merged-f16.gguf";
     return job->presets.count || parse_presets(&tool->arena, "COPY", job, &tool->error);
 }
@@ -28,22 +21,17 @@ static bool read_operands(Tool *tool, JobOptions *job) {
 int main(int argc, char **argv) {
     Tool tool = {"lora-merge", USAGE, EXAMPLES};
     JobOptions job = {.name_copies_by_type = true};
-    bool runtime_flags = false;
     const Option own[] = {
         {"-m, --model", "MODEL", parse_text, &job.input, "the base model"},
         {"-o, --output, --output-file", "OUT", parse_text, &job.output, "default: ggml-lora-merged-f16.gguf"},
         {"--type", "TYPE", parse_presets, &job, "one or more of quantize's types"},
         {"--keep-split", NULL, parse_flag, &job.splitting.like_input, "write the same shards as the input has"},
-        {"-ngl, --n-gpu-layers, -fa, --flash-attn, -b, -ub, -c", "VALUE", parse_flag, &runtime_flags,
-         "llama.cpp's; ignored"},
-        {"--no-mmap, --mlock, -v, --verbose", NULL, parse_flag, &runtime_flags, "the same"},
+        {"-c, --ctx-size", "N", parse_flag, &tool.has_runtime_options},
         {0},
     };
-    const OptionTable adapters = adapter_options(&job), recipe = recipe_options(&job), shards = shard_options(&job),
-                      output = output_options(&job);
-    const Option *const tables[] = {own, adapters.options, recipe.options, shards.options, output.options, NULL};
-    const bool started = tool_start(&tool, tables, argv) && read_operands(&tool, &job);
-    if (started && runtime_flags && !tool.quiet)
-        print_line(stderr, "%s: note: options that steer llama.cpp's runtime are ignored", tool.name);
-    return tool_finish(&tool, started && run_job(&tool, &job));
+    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job),
+                      shards = shard_options(&job), output = output_options(&job), runtime = runtime_options(&tool);
+    const Option *const tables[] = {
+        own, adapters.options, recipe.options, shards.options, output.options, runtime.options, NULL};
+    return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, &job) && run_job(&tool, &job));
 }

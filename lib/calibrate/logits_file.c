@@ -1,0 +1,79 @@
+// Reads and writes llama-perplexity's file of predictions.
+#include "calibrate/logits_file.h"
+
+#include "base/numbers.h"
+#include "engine/rows.h"
+
+typedef struct {
+    char magic[8];
+    uint32_t length, vocabulary, chunks;
+} LogitsHeader;
+
+typedef struct {
+    float step, lowest;
+    uint16_t steps[];
+} LogitsRow;
+
+static size_t row_size(size_t vocabulary) { return sizeof(LogitsRow) + round_up(vocabulary, 2) * sizeof(uint16_t); }
+static uint64_t rows_start(Chunks chunks) { return sizeof(LogitsHeader) + chunks_tokens(chunks) * sizeof(int32_t); }
+
+uint64_t logits_file_size(size_t vocabulary, Chunks chunks) {
+    return rows_start(chunks) + chunks.count * scored_per_chunk(chunks.length) * row_size(vocabulary);
+}
+
+bool logits_file_open(Arena *arena, const char *path, LogitsFile *file, Chunks *chunks, Error *error) {
+    const InputFile *input = input_open(arena, path, error);
+    TRY(input);
+    LogitsHeader header = {0};
+    TRY(input_read(input, 0, &header, min_u64(sizeof header, input->status.size), error));
+    *chunks = (Chunks){NULL, header.length, header.chunks};
+    if (memcmp(header.magic, LOGITS_MAGIC, sizeof header.magic) != 0 || header.length < 4 ||
+        header.length > MAX_CHUNK_LENGTH || !header.chunks || header.vocabulary >> 22 || chunks_tokens(*chunks) >> 40)
+        FAIL(error, "%s: is not a file of logits from --kl-divergence-base", path);
+    if (input->status.size < logits_file_size(header.vocabulary, *chunks))
+        FAIL(error, "%s: the file ends early; the run that wrote it did not finish", path);
+    *file = (LogitsFile){input, NULL, header.vocabulary, rows_start(*chunks)};
+    TRY((chunks->tokens = ARENA_NEW(arena, int32_t, chunks_tokens(*chunks), error)) &&
+        input_read(input, sizeof header, chunks->tokens, chunks_tokens(*chunks) * sizeof(int32_t), error));
+    for (size_t i = 0; i < chunks_tokens(*chunks); i++)
+        if ((uint32_t)chunks->tokens[i] >= header.vocabulary)
+            FAIL(error, "%s: damaged: it holds the token %d", path, chunks->tokens[i]);
+    return true;
+}
+
+bool logits_file_start(const OutputFile *output, size_t vocabulary, Chunks chunks, LogitsFile *file, Error *error) {
+    *file = (LogitsFile){NULL, output, vocabulary, rows_start(chunks)};
+    const LogitsHeader header = {LOGITS_MAGIC, (uint32_t)chunks.length, (uint32_t)vocabulary, (uint32_t)chunks.count};
+    return output_write(output, 0, &header, sizeof header, error) &&
+           output_write(output, sizeof header, chunks.tokens, chunks_tokens(chunks) * sizeof(int32_t), error);
+}
+
+const float *logits_file_read(const LogitsFile *file, size_t row, Worker *worker) {
+    const size_t count = file->vocabulary, size = row_size(count);
+    LogitsRow *stored = worker_scratch(worker, size);
+    float *values = worker_scratch(worker, count * sizeof(float));
+    TRY(stored && values && input_read(file->input, file->rows_start + row * size, stored, size, worker->error));
+    const float step = stored->step, lowest = stored->lowest;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        values[i] = step * (float)stored->steps[i] + lowest;
+    return values;
+}
+
+bool logits_file_write(const LogitsFile *file, size_t row, const float *logits, float log_total, Worker *worker) {
+    const RowKernels *kernels = row_kernels_for(worker->isa);
+    const size_t count = file->vocabulary, size = row_size(count);
+    LogitsRow *stored = worker_scratch(worker, size);
+    float *steps = worker_scratch(worker, count * sizeof(float));
+    TRY(stored && steps);
+    const float lowest = kernels->max(logits, count) - LOGITS_RANGE, step = LOGITS_RANGE / UINT16_MAX;
+    stored->step = step;
+    stored->lowest = lowest - log_total;
+    stored->steps[round_up(count, 2) - 1] = 0;
+    kernels->affine(logits, 1, -lowest, NULL, steps, count);
+    kernels->clamp(steps, 0, LOGITS_RANGE, steps, count);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        stored->steps[i] = (uint16_t)(int32_t)(steps[i] * (1 / step) + 0.5F);
+    return output_write(file->output, file->rows_start + row * size, stored, size, worker->error);
+}

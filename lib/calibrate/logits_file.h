@@ -1,0 +1,31 @@
+// llama-perplexity's file of a reference model's predictions.
+//
+// "_logits_", then the chunk length, the vocabulary's size and the chunk count as 32-bit numbers, then all tokens. Each
+// scored token then has a row: a float step, a float lowest log probability, and 16 bits of steps above that for each
+// token of the vocabulary, padded to an even count.
+#pragma once
+
+#include "base/input_file.h"
+#include "base/output_file.h"
+#include "tokenizer/chunks.h"
+
+#define LOGITS_MAGIC "_logits_"
+// Log probabilities this far below the largest are stored as that.
+#define LOGITS_RANGE 16.0F
+
+typedef struct {
+    const InputFile *input;
+    const OutputFile *output;
+    size_t vocabulary;
+    uint64_t rows_start;
+} LogitsFile;
+
+// Only the second half of a chunk is scored, so that each prediction has some context.
+static inline size_t scored_per_chunk(size_t length) { return length - 1 - length / 2; }
+
+uint64_t logits_file_size(size_t vocabulary, Chunks chunks);
+bool logits_file_open(Arena *arena, const char *path, LogitsFile *file, Chunks *chunks, Error *error);
+bool logits_file_start(const OutputFile *output, size_t vocabulary, Chunks chunks, LogitsFile *file, Error *error);
+// Gives log probabilities, in the worker's scratch.
+const float *logits_file_read(const LogitsFile *file, size_t row, Worker *worker);
+bool logits_file_write(const LogitsFile *file, size_t row, const float *logits, float log_total, Worker *worker);

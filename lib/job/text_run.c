@@ -1,0 +1,32 @@
+// Opens the networks and the text of a run.
+#include "job/text_run.h"
+
+Network *open_network(Arena *arena, const char *path, TextRunOptions *options, bool with_adapters, Isa isa,
+                      Notes *notes, Error *error) {
+    Model model;
+    TRY(model_open_any(arena, path, &options->import, &model, notes, error) &&
+        model_merge_adapters(arena, &model, options->adapters.items, with_adapters ? options->adapters.count : 0, isa,
+                             notes, error) &&
+        destination_add_inputs(arena, &options->destination, &model, error));
+    return network_open(arena, &model, path, options->text.length ? options->text.length : USUAL_CHUNK_LENGTH, error);
+}
+
+Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error) {
+    Tokenizer *tokenizer = tokenizer_open(arena, &network->model.metadata, error);
+    if (!tokenizer)
+        FAIL_WITHIN(error, "%s", network->path);
+    if (tokenizer->size > network->vocabulary)
+        FAIL(error, "%s: it has %zu tokens, and its embedding only %zu rows", network->path, tokenizer->size,
+             network->vocabulary);
+    return tokenizer;
+}
+
+bool read_text(Arena *arena, const Network *network, const ChunkOptions *options, Chunks *chunks, Notes *notes,
+               Error *error) {
+    Tokenizer *tokenizer = open_tokenizer(arena, network, error);
+    TRY(tokenizer && chunks_read(tokenizer, options, chunks, error));
+    const size_t context = network_count(network, "context_length", 0, SIZE_MAX);
+    return chunks->length <= context ||
+           notes_add(notes, NOTE_WARNING, error, "chunks of %zu tokens are longer than the model's context of %zu",
+                     chunks->length, context);
+}

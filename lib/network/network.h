@@ -1,0 +1,36 @@
+// A model as a causal decoder that can be run.
+//
+// It runs in steps: the embedding, then each layer's mixer and feed-forward part, then the head. A step turns each
+// token's state into the next, so only one step's weights need be in memory.
+#pragma once
+
+#include "model/model.h"
+#include "network/design.h"
+#include "tensor/progress.h"
+
+typedef struct {
+    Model model; // its tensors may be replaced by others of the same shape
+    const char *path;
+    const Design *design;
+    NameIndex names;
+    size_t layers, width, state_width, vocabulary;
+    float epsilon;
+    size_t embedding, output; // tensors; the same one if they are tied
+    void **loaded;            // by tensor
+} Network;
+
+// Names an architecture, a setting or a tensor that it cannot follow, for chunks of this length.
+Network *network_open(Arena *arena, const Model *model, const char *path, size_t length, Error *error);
+// Frees the weights that are in memory.
+void network_release(Network *network);
+
+// Without the head.
+static inline size_t network_steps(const Network *network) { return 1 + 2 * network->layers; }
+static inline const ModelTensor *network_tensor(const Network *network, size_t index) {
+    return &network->model.tensors.items[index];
+}
+
+// These read "<architecture>.<name>". A list gives the layer's own value.
+size_t network_count(const Network *network, const char *name, size_t layer, size_t fallback);
+float network_real(const Network *network, const char *name, float fallback);
+const char *network_text(const Network *network, const char *name);

@@ -1,0 +1,65 @@
+// Builds one step of a network as an engine graph. States are [state width, tokens, chunks].
+#pragma once
+
+#include "engine/ops.h"
+#include "network/network.h"
+#include "tokenizer/chunks.h"
+
+enum { MAX_USES = 24 };
+
+// One product with a weight matrix.
+typedef struct {
+    size_t tensor;
+    gk_tensor *input, *output;
+    gk_tensor *ends, *tokens; // for experts, whose rows are sorted: each one's last row, and each row's token
+    bool writes_state;        // its output is added to the state as it is
+} Use;
+
+typedef struct Pass Pass;
+struct Pass {
+    Network *network;
+    gk_graph *graph;
+    Chunks chunks;
+    // Optional: stands in for a weight tensor's node.
+    gk_tensor *(*adjust)(void *context, size_t tensor, gk_tensor *weights);
+    void *context;
+    bool *used; // if set, marks the tensors that the step reads, and loads none
+
+    char prefix[32]; // of the step's tensors
+    size_t layer;
+    Use uses[MAX_USES];
+    size_t use_count;
+};
+
+// The chunks' states, which stay the caller's.
+gk_tensor *pass_input(const Pass *pass, const float *states);
+// Step 0 ignores the values of `state`. The step after the last is the head: it gives logits, for states of any shape.
+gk_tensor *pass_step(Pass *pass, size_t step, gk_tensor *state);
+// On failure the graph's error becomes the caller's.
+bool pass_compute(const Pass *pass, gk_tensor *const *outputs, size_t count, Error *error);
+
+// For the steps. A name lacks ".weight", and the layer's prefix unless it starts with "/".
+
+bool pass_has(const Pass *pass, const char *name);
+// NULL, with no error, if it is optional and missing.
+gk_tensor *pass_tensor(Pass *pass, const char *name, const char *suffix, bool optional);
+// The tokens' rows of a table, read without loading it.
+gk_tensor *pass_lookup(Pass *pass, const char *name, size_t column, size_t columns);
+// These add the bias, if there is one.
+gk_tensor *pass_linear(Pass *pass, const char *name, gk_tensor *x);
+gk_tensor *pass_norm(Pass *pass, const char *name, gk_tensor *x);
+// `x` itself if the model has no such norm.
+gk_tensor *pass_optional_norm(Pass *pass, const char *name, gk_tensor *x);
+// Records the product.
+gk_tensor *pass_multiply(Pass *pass, const char *name, Use use);
+// Records a failure about the model, and returns NULL.
+gk_tensor *pass_refuse(const Pass *pass, const char *format, ...) PRINTF_LIKE(2);
+
+static inline size_t pass_count(const Pass *pass, const char *name, size_t fallback) {
+    return network_count(pass->network, name, pass->layer, fallback);
+}
+
+gk_tensor *pass_positions(const Pass *pass);
+gk_tensor *pass_rope(Pass *pass, gk_tensor *x, bool sliding);
+gk_tensor *pass_attention(Pass *pass, gk_tensor *x);
+gk_tensor *pass_feed_forward(Pass *pass, gk_tensor *x);

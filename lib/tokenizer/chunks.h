@@ -1,0 +1,31 @@
+// A text as chunks of tokens, cut as llama-imatrix and llama-perplexity cut it.
+#pragma once
+
+#include "tokenizer/tokenizer.h"
+
+enum { USUAL_CHUNK_LENGTH = 512, MAX_CHUNK_LENGTH = 1 << 20 };
+
+typedef struct {
+    const char *path;       // plain text or JSON Lines with a "text" field; either may be gzip
+    uint64_t length;        // of a chunk; 0 for the usual
+    uint64_t skipped, most; // chunks; 0 for all
+    bool parse_special;
+} ChunkOptions;
+
+typedef struct {
+    int32_t *tokens; // each chunk begins with the start token, if the model has one
+    size_t length, count;
+    size_t skipped;
+} Chunks;
+
+// Reads no more of the text than it needs.
+bool chunks_read(Tokenizer *tokenizer, const ChunkOptions *options, Chunks *chunks, Error *error);
+void chunks_mark_starts(const Tokenizer *tokenizer, Chunks chunks);
+
+static inline Chunks chunks_slice(Chunks chunks, size_t first, size_t most) {
+    const size_t left = chunks.count - first;
+    return (Chunks){chunks.tokens + first * chunks.length, chunks.length, most < left ? most : left,
+                    chunks.skipped + first};
+}
+
+static inline size_t chunks_tokens(Chunks chunks) { return chunks.length * chunks.count; }

@@ -1,0 +1,20 @@
+// The ways in which byte-level tokenizers cut text into words, under llama.cpp's names for them.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define GPT2_SPLIT "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+enum { MAX_SPLITS = 6 };
+
+typedef struct {
+    const char *name;
+    bool whole_words;                   // a word that is in the vocabulary is one token, whatever the merges say
+    const char *splits[MAX_SPLITS + 1]; // each cuts out its matches from the pieces that the one before left
+    const char *aliases;                // separated by |
+    bool adds_start;                    // unless the model says otherwise
+} Splitter;
+
+const Splitter *splitter_list(size_t *count);
+const Splitter *splitter_named(const char *name);

@@ -1,0 +1,47 @@
+// Options and reports of the tools that run models on a text.
+#include "common/text_tool.h"
+
+// As in llama.cpp, -1 means no limit.
+static bool parse_limit(Arena *arena, const char *value, void *target, Error *error) {
+    *(uint64_t *)target = 0;
+    return text_equals(value, "-1") || parse_positive(arena, value, target, error);
+}
+
+OptionTable text_options(TextRunOptions *run) {
+    return (OptionTable){{
+        {"-f, --file", "TEXT", parse_text, &run->text.path,
+         "plain text, or JSON Lines with a text field; either may be gzip"},
+        {"-c, --ctx-size", "N", parse_positive, &run->text.length, "tokens in a chunk (default: 512)"},
+        {"--chunks", "N", parse_limit, &run->text.most, "use at most N chunks"},
+        {"--parse-special", NULL, parse_flag, &run->text.parse_special,
+         "read control tokens in the text, as in chat templates"},
+        {"--pre-tokenizer", "NAME", parse_text, &run->import.pre_tokenizer,
+         "llama.cpp's name for a folder's way of splitting text"},
+        {"--force", NULL, parse_flag, &run->destination.force, "replace an existing file of any kind"},
+        {"--no-clobber", NULL, parse_flag, &run->destination.no_clobber, "replace nothing, not even an earlier result"},
+    }};
+}
+
+Execution tool_token_execution(const Tool *tool, ProgressDisplay *display) {
+    const Execution execution = tool_execution(tool, display);
+    display->unit = "tokens";
+    return execution;
+}
+
+void print_perplexity(Scores scores, size_t chunk_length, bool each_chunk) {
+    const size_t scored = scored_per_chunk(chunk_length);
+    ScoreSums sums = {0};
+    for (size_t chunk = 0; chunk < scores.count / scored; chunk++) {
+        sums_add(&sums, scores.items + chunk * scored, scored);
+        if (each_chunk)
+            printf("[%zu]%.4f,", chunk + 1, sums_summary(&sums).perplexity.mean);
+    }
+    const Estimate perplexity = sums_summary(&sums).perplexity;
+    printf("%sFinal estimate: PPL = %.4f +/- %.5f\n", each_chunk ? "\n" : "", perplexity.mean, perplexity.error);
+}
+
+void json_add_estimate(cJSON *object, const char *key, Estimate estimate) {
+    cJSON *item = cJSON_AddObjectToObject(object, key);
+    cJSON_AddNumberToObject(item, "mean", estimate.mean);
+    cJSON_AddNumberToObject(item, "standard_error", estimate.error);
+}
