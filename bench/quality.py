@@ -80,6 +80,13 @@ class Judge:
         return path
 
 
+def judge_for(model: Path, llama_cpp: Path) -> Judge:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ggufkit/quality" / model.stem
+    cache.mkdir(parents=True, exist_ok=True)
+    corpus.write_texts(cache.parent)
+    return Judge(llama_cpp / "bin", model, cache)
+
+
 def compare(judge: Judge, preset: str, calibrated: bool, args: argparse.Namespace) -> list[float]:
     """Prints one table row and returns its ratios of our KLD to the peer's."""
     flags: list[object] = ["--imatrix", judge.imatrix()] if calibrated else []
@@ -118,10 +125,7 @@ def main() -> None:
     parser.add_argument("--peer-only", action="store_true", help="only fill the cache with the peer's results")
     args = parser.parse_args()
 
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ggufkit/quality" / args.model.stem
-    cache.mkdir(parents=True, exist_ok=True)
-    corpus.write_texts(cache.parent)
-    judge = Judge(args.llama_cpp / "bin", args.model, cache)
+    judge = judge_for(args.model, args.llama_cpp)
     print(f"| preset | imatrix | {' | '.join(args.texts)} |\n|---|---|{'---|' * len(args.texts)}")
     ratios = [ratio for preset in args.imatrix for ratio in compare(judge, preset, True, args)]
     ratios += [ratio for preset in args.plain for ratio in compare(judge, preset, False, args)]

@@ -70,7 +70,7 @@ bool output_write(const OutputFile *file, uint64_t offset, const void *bytes, si
             FAIL_SYSTEM(error, "%s: cannot write", file->path);
         done += (size_t)written;
     }
-    if (size >= 256 * KIB)
+    if (size >= 256 * KIB && !file->is_scratch)
         sync_file_range(file->descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
     return true;
 }

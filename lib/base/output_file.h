@@ -9,6 +9,7 @@ typedef struct {
     OutputState state;
     const char *path, *temporary_path;
     int descriptor;
+    bool is_scratch; // its write-back can wait
 } OutputFile;
 
 // Starts a zero-filled file beside `path`, with the permissions of the file that it will replace.

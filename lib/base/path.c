@@ -81,7 +81,7 @@ bool folder_list(Arena *arena, const char *folder, StringList *names, Error *err
 }
 
 bool path_remove(const char *path, Error *error) {
-    if (unlink(path) && errno != ENOENT)
+    if (remove(path) && errno != ENOENT)
         FAIL_SYSTEM(error, "%s: cannot remove", path);
     return true;
 }
@@ -110,4 +110,10 @@ void folder_sync(Folder folder) {
 void folder_close(Folder folder) {
     if (folder.descriptor >= 0)
         close(folder.descriptor);
+}
+
+bool folder_create(const char *path, Error *error) {
+    if (mkdir(path, 0777) && (errno != EEXIST || path_status(path).kind != PATH_FOLDER))
+        FAIL_SYSTEM(error, "%s: cannot create the folder", path);
+    return true;
 }

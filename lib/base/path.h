@@ -36,7 +36,9 @@ bool folder_check_writable(const char *folder, uint64_t *free_bytes, Error *erro
 bool path_is_writable(const char *path);
 // Appends the names in a folder, sorted. One that cannot be read counts as empty.
 bool folder_list(Arena *arena, const char *folder, StringList *names, Error *error);
-// A file that is already gone is no error.
+// An existing folder is no error.
+bool folder_create(const char *path, Error *error);
+// A file or an empty folder. One that is already gone is no error.
 bool path_remove(const char *path, Error *error);
 bool path_rename(const char *from, const char *to, bool replace, Error *error);
 

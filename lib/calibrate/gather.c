@@ -10,9 +10,9 @@ static bool add_sums(void *context, Pass *pass, Outputs *outputs, Error *error) 
                          node_columns(use->input), use->ends ? node_count(use->ends) : 1, error);
         TRY(entry);
         gatherer->counts[i] = entry->counts;
-        outputs_add(outputs, node_add_squares(use->input, use->ends, entry->sums));
+        outputs_add(pass->graph, outputs, node_add_squares(use->input, use->ends, entry->sums));
         if (use->ends)
-            outputs_add(outputs, use->ends);
+            outputs_add(pass->graph, outputs, use->ends);
     }
     return true;
 }

@@ -3,7 +3,7 @@
 #include "engine/product.h"
 
 // Input 0 is the right factor, input 1 the left, and input 2 the groups' ends, if there are groups.
-enum { LAYOUT, ADDS, IS_SYMMETRIC };
+enum { LAYOUT, ADDS, IS_SYMMETRIC, FIRST_GROUP };
 typedef enum { BATCHED, GROUPS_OF_ROWS, GROUPS_OF_DEPTH } Layout;
 
 static Factor factor_at(const gk_tensor *x, size_t k, size_t line, size_t axis2, size_t axis3) {
@@ -14,7 +14,7 @@ static Factor factor_at(const gk_tensor *x, size_t k, size_t line, size_t axis2,
 }
 
 static size_t count_products(const gk_tensor *node) {
-    return node->inputs[2] ? node_count(node->inputs[2]) : node_size(node, 2) * node_size(node, 3);
+    return node->whole[LAYOUT] == GROUPS_OF_ROWS ? node_count(node->inputs[2]) : node_size(node, 2) * node_size(node, 3);
 }
 
 static Product product_at(const gk_tensor *node, size_t index) {
@@ -28,7 +28,7 @@ static Product product_at(const gk_tensor *node, size_t index) {
                        .add = node->whole[ADDS],
                        .bf16 = node->bf16,
                        .lower = node->whole[IS_SYMMETRIC]};
-    const RowRange group = group_rows(node->inputs[2], index, product.depth);
+    const Span group = group_rows(node->inputs[2], node->whole[FIRST_GROUP] + index, product.depth);
     if (layout == GROUPS_OF_ROWS) {
         product.left = factor_at(left, 0, group.first, 0, 0);
         product.right = factor_at(right, 0, 0, index, 0);
@@ -124,9 +124,11 @@ gk_tensor *gk_matmul(gk_tensor *weights, gk_tensor *x) {
 
 gk_tensor *gk_outer(gk_tensor *a, gk_tensor *b) { return gk_matmul(gk_transpose(a), gk_transpose(b)); }
 
-gk_tensor *node_add_outer(gk_tensor *a, gk_tensor *b, gk_tensor *ends, float *total) {
+gk_tensor *node_add_outer(gk_tensor *a, gk_tensor *b, gk_tensor *ends, Span groups, float *total) {
     TRY(a && b);
     gk_tensor node = outer_by_groups(a, b, ends);
+    node.shape.size[2] = groups.count;
+    node.whole[FIRST_GROUP] = groups.first;
     node.whole[ADDS] = true;
     node.whole[IS_SYMMETRIC] = a == b;
     node.data = total;

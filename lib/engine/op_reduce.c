@@ -68,7 +68,7 @@ static bool run_add_squares(const gk_tensor *node, size_t unit, size_t end, Work
     const gk_tensor *x = node->inputs[0];
     const size_t runs = divide_up(node_columns(node), UNIT_COLUMNS), group = unit / runs;
     const size_t start = unit % runs * UNIT_COLUMNS, count = min_u64(UNIT_COLUMNS, node_columns(node) - start);
-    const RowRange rows = group_rows(node->inputs[1], group, node_rows(x));
+    const Span rows = group_rows(node->inputs[1], group, node_rows(x));
     float sums[UNIT_COLUMNS] = {0};
     for (size_t row = rows.first; row < rows.first + rows.count; row++)
         row_kernels_for(worker->isa)->add_squares(float_row(x, row) + start, sums, count);

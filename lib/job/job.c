@@ -6,7 +6,6 @@
 #include "model/layers.h"
 #include "tensor/ops.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 static bool open_input(Arena *arena, Job *job, Isa isa, Error *error) {
@@ -37,75 +36,108 @@ static bool open_source(Arena *arena, Job *job, Isa isa, Error *error) {
     return true;
 }
 
-// The other two placeholders are convert_hf_to_gguf.py's.
-static const char *fill_in_type(Arena *arena, const char *path, const char *type, Error *error) {
-    char *lower = arena_copy(arena, type, strlen(type), error);
-    TRY(lower);
-    for (char *letter = lower; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    TRY((path = text_replace(arena, path, TYPE_PLACEHOLDER, type, error)) &&
-        (path = text_replace(arena, path, "{FTYPE}", type, error)));
-    return text_replace(arena, path, "{ftype}", lower, error);
-}
-
-static bool plan_output(Arena *arena, Job *job, const Importance *importance, size_t index, Error *error) {
-    const JobOptions *options = job->options;
-    JobOutput *output = &job->outputs[index];
-    Model *model = &output->model;
-    TRY(model_copy(arena, &job->source, model, error));
-    output->preset = options->presets.count ? options->presets.items[index] : NULL;
-    if (output->preset) {
-        TRY(output->decisions = ARENA_NEW(arena, Decision, model->tensors.count, error));
-        TRY(recipe_apply(arena, model, output->preset, &options->recipe, importance, output->decisions, &job->notes,
-                         error));
-    }
-    for (size_t i = 0; i < options->edits.count; i++)
-        TRY(metadata_edit(arena, &model->metadata, options->edits.items[i], &job->notes, error));
-    const char *path = options->output ? options->output : model->files.items[0]->path;
-    if (output->preset) {
-        const Preset *kept = preset_of_file_type(metadata_number(&model->metadata, KEY_FILE_TYPE, UINT64_MAX));
-        output->type_name =
-            (output->preset->mix == MIX_COPY && options->name_copies_by_type && kept ? kept : output->preset)->name;
-        path = fill_in_type(arena, path, output->type_name, error);
-    }
-    return path && plan_make(arena, model, path, options->splitting, &job->plans[index], &job->notes, error);
-}
-
-static bool check_destination(Arena *arena, Job *job, Error *error) {
-    const JobOptions *options = job->options;
-    const Splitting *splitting = &options->splitting;
-    const bool may_split = job->plans[0].is_set || splitting->max_bytes || splitting->max_tensors;
-    if (options->destination.part_count && !may_split)
-        FAIL_USAGE(error, "--part shares out shards, so it needs --split-max-size or --split-max-tensors");
-    if (options->destination.resume && !may_split)
-        TRY(notes_add(&job->notes, NOTE_WARNING, error, "--resume has no effect: only shards can be resumed"));
-    job->destination = options->destination;
-    job->destination.replaces_input = !options->output;
-    if (plans_check_destination(arena, job->plans, job->output_count, &job->destination, &job->notes, error))
-        return true;
-    return options->dry_run && notes_add(&job->notes, NOTE_WARNING, error, "a real run would stop: %s", error->message);
-}
-
-bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error) {
-    *job = (Job){.options = options, .output_count = max_u64(options->presets.count, 1), .notes.arena = arena};
-    if (job->output_count > 1 && !strstr(options->output, TYPE_PLACEHOLDER) && !strcasestr(options->output, "{ftype}"))
+static bool check_options(const JobOptions *options, Notes *notes, Error *error) {
+    const AnalysisOptions *analysis = &options->analysis;
+    const size_t count = options->presets.count;
+    if (count > 1 && !strstr(options->output, TYPE_PLACEHOLDER) && !strcasestr(options->output, "{ftype}"))
         FAIL_USAGE(error, "several types need " TYPE_PLACEHOLDER " in OUT, as in model-" TYPE_PLACEHOLDER ".gguf");
-    if (job->output_count > MAX_OUTPUTS)
+    if (count > MAX_OUTPUTS)
         FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);
+    int to_size = 0;
+    for (size_t i = 0; i < count; i++)
+        to_size += options->presets.items[i]->mix == MIX_AUTO;
+    if (to_size != (options->target_bytes > 0) + (options->target_bits > 0))
+        FAIL_USAGE(error, "the TYPE auto goes with one of --target-size and --target-bpw");
+    if (count != 1 && options->recipe_path)
+        FAIL_USAGE(error, "--save-recipe needs one TYPE");
+    if (!analysis->text.path && (analysis->distill || analysis->folder || analysis->only || analysis->text.length || analysis->text.most))
+        FAIL_USAGE(error, "--distill, --analysis, --analyse-only, --chunks and --chunk-tokens need --calibrate TEXT");
+    if (analysis->text.path && (!count || options->importance.imatrix_path))
+        FAIL_USAGE(error, "--calibrate needs a TYPE, and takes the place of --imatrix");
+    if (analysis->text.path && !analysis->folder && (analysis->only || options->destination.part_count))
+        FAIL_USAGE(error, "with --calibrate, --part and --analyse-only need --analysis FOLDER");
+    return !to_size || !options->recipe.pure || notes_add(notes, NOTE_WARNING, error, "--pure has no effect on auto");
+}
+
+static size_t missing_results(const Job *job) {
+    size_t count = 0;
+    for (size_t i = 0; job->analysis.original && i < job->output_count; i++)
+        count += !job->outputs[i].calibrated.file;
+    return count;
+}
+
+static bool check_analysis(Arena *arena, Job *job, const Execution *execution, Error *error) {
+    const Analysis *analysis = &job->analysis;
+    if (job->options->destination.part_count)
+        FAIL(error, "%s has no finished analysis for this job, and each machine would get another; run the job once with "
+                    "--analyse-only instead of --part", analysis->folder);
+    size_t largest = 0;
+    uint64_t outputs = 0, free_bytes = 0;
+    for (size_t i = 0; i < job->output_count; i++) {
+        largest = job->plans[i].size > job->plans[largest].size ? i : largest;
+        outputs += analysis->options.folder ? 0 : job->plans[i].size; // they share the default folder's disk
+    }
+    const char *folder = path_status(analysis->folder).kind == PATH_MISSING ? path_folder(arena, analysis->folder, error) : analysis->folder;
+    TRY(folder && analysis_needs(analysis, &job->outputs[largest].calibrated, missing_results(job), execution, &job->needs));
+    if (!job->options->dry_run && !folder_check_writable(folder, &free_bytes, error))
+        return false;
+    if (!job->options->dry_run && !analysis->resume && job->needs.scratch + outputs > free_bytes)
+        FAIL(error, "%s: calibrating needs %s there, and only %s is free; use less text, or --analysis FOLDER on another disk", folder,
+             text_from_size(job->needs.scratch + outputs).text, text_from_size(free_bytes).text);
+    const long minutes = (long)(job->needs.seconds / 60 + 0.5);
+    return notes_add(&job->notes, NOTE_INFO, error, "calibrating on %zu tokens will take about %ld %s, %s of memory and %s in %s",
+                     chunks_tokens(analysis->chunks), minutes < 2 ? (long)job->needs.seconds + 1 : minutes, minutes < 2 ? "s" : "minutes",
+                     text_from_size(job->needs.memory).text, text_from_size(job->needs.scratch).text, analysis->folder);
+}
+
+bool job_plan(Arena *arena, const JobOptions *options, const Execution *execution, Job *job, Error *error) {
+    *job = (Job){.options = options, .output_count = max_u64(options->presets.count, 1), .notes.arena = arena};
+    TRY(check_options(options, &job->notes, error));
     TRY(job->outputs = ARENA_NEW(arena, JobOutput, job->output_count, error));
     TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
-    TRY(open_source(arena, job, isa, error));
-    Importance importance = {0};
+    TRY(open_source(arena, job, execution->isa, error));
     if (options->presets.count)
-        TRY(importance_find(arena, &job->source, &options->importance, isa, &importance, &job->notes, error));
+        TRY(importance_find(arena, &job->source, &options->importance, execution->isa, &job->importance, &job->notes, error));
+    job->analysis = (Analysis){arena, options->analysis, options->recipe.effort, options->destination.resume, .notes = &job->notes, error};
+    TRY(!options->analysis.text.path || analysis_open(&job->analysis, &job->source, options->input, options->output));
     for (size_t i = 0; job->output_count > 1 && i < job->source.tensors.count; i++)
         TRY(job->source.tensors.items[i].data = tensor_shared(arena, job->source.tensors.items[i].data, error));
-    for (size_t i = 0; i < job->output_count; i++)
-        TRY(plan_output(arena, job, &importance, i, error));
-    TRY(check_destination(arena, job, error));
+    SideFile recipe;
+    TRY(job_plan_outputs(arena, job, &(Execution){execution->isa, execution->threads}, error) &&
+        (!missing_results(job) || check_analysis(arena, job, execution, error)) &&
+        (!options->recipe_path || job_check_recipe_file(arena, job, &recipe, error)));
     return !options->strict || notes_refuse_warnings(&job->notes, error);
 }
 
+static bool analyse(Arena *arena, Job *job, const Execution *execution, Error *error) {
+    Analysis *analysis = &job->analysis;
+    const Execution unwatched = {execution->isa, execution->threads};
+    Progress progress = {execution, .total = analysis_work(analysis, missing_results(job)), .per_unit = network_steps(analysis->original)};
+    TRY(analysis->sensitivity.file || (analysis_measure(analysis, &progress) && job_plan_outputs(arena, job, &unwatched, error)));
+    for (JobOutput *output = job->outputs; output < job->outputs + job->output_count; output++) {
+        // Two presets can give the same types.
+        TRY(analysis_find_result(analysis, &output->model, &output->calibrated, &output->calibrated_path));
+        TRY(output->calibrated.file || analysis_calibrate(analysis, &output->calibrated, output->calibrated_path, &progress));
+    }
+    TRY(job_plan_outputs(arena, job, &unwatched, error));
+    if (missing_results(job))
+        FAIL(error, "%s: the result of calibration has vanished", analysis->folder);
+    return true;
+}
+
+bool job_analyse(Arena *arena, Job *job, const Execution *execution, Error *error) {
+    if (!missing_results(job) || analyse(arena, job, execution, error))
+        return true;
+    analysis_clean_up(&job->analysis, false);
+    return false;
+}
+
 bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error) {
-    return plans_write(arena, job->plans, job->output_count, &job->destination, execution, error);
+    const JobOptions *options = job->options;
+    const bool writes = !options->dry_run && !options->analysis.only;
+    const bool ok = (!options->recipe_path || job_save_recipe(arena, job, error)) &&
+                    (!writes || plans_write(arena, job->plans, job->output_count, &job->destination, execution, error));
+    if (writes)
+        analysis_clean_up(&job->analysis, ok);
+    return ok;
 }

@@ -1,7 +1,7 @@
-// One run from options to files: open, transform, plan, write. Every tool that writes a model goes through it.
+// One run from options to files: open, transform, analyse, plan, write. Every tool that writes a model goes through it.
 #pragma once
 
-#include "job/text_run.h"
+#include "job/analysis.h"
 #include "model/edits.h"
 #include "recipe/recipe.h"
 #include "write/write.h"
@@ -25,6 +25,10 @@ typedef struct {
     } adapter_export;
     RecipeOptions recipe;
     ImportanceOptions importance;
+    AnalysisOptions analysis;
+    uint64_t target_bytes; // for the preset "auto": the size of the files,
+    double target_bits;    // or else the bits for each weight
+    const char *recipe_path; // where to save the chosen types
     struct {
         uint64_t *items;
         size_t count;
@@ -41,11 +45,17 @@ typedef struct {
     const char *type_name;
     Model model;
     Decision *decisions; // by tensor; NULL without a preset
+    double predicted_divergence; // of a choice from measured sensitivities; or else 0
+    Calibrated calibrated;
+    const char *calibrated_path;
 } JobOutput;
 
 typedef struct {
     const JobOptions *options;
     Model source;
+    Importance importance;
+    Analysis analysis;
+    Needs needs; // of the analysis that is left to do
     size_t output_count;
     JobOutput *outputs;
     Plan *plans;
@@ -53,6 +63,15 @@ typedef struct {
     Notes notes;
 } Job;
 
-// Checks all that can be checked without reading weights.
-bool job_plan(Arena *arena, const JobOptions *options, Isa isa, Job *job, Error *error);
+// Checks all that can be checked without running the model. The job must stay where it is.
+bool job_plan(Arena *arena, const JobOptions *options, const Execution *execution, Job *job, Error *error);
+// Calibrates, if that was asked for, and plans anew. Progress counts tokens, once for each pass's worth of work.
+bool job_analyse(Arena *arena, Job *job, const Execution *execution, Error *error);
+// Progress counts bytes.
 bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error);
+
+// For the files that carry it out.
+
+bool job_plan_outputs(Arena *arena, Job *job, const Execution *execution, Error *error);
+bool job_check_recipe_file(Arena *arena, const Job *job, SideFile *file, Error *error);
+bool job_save_recipe(Arena *arena, const Job *job, Error *error);

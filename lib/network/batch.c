@@ -1,8 +1,7 @@
 // Runs steps over a batch, in slices whose activations stay in cache.
 #include "network/batch.h"
 
-enum { BATCH_TOKENS = 16384, SLICE_TOKENS = 1024, EXPERT_SLICE_TOKENS = 2048 };
-#define BATCH_BYTES (64 * MIB)
+enum { BATCH_TOKENS = 4096, SLICE_TOKENS = 1024, EXPERT_SLICE_TOKENS = 2048 };
 
 size_t slice_chunks(const Network *network, size_t length) {
     // Each expert sees only a share of the tokens, and its weights are decoded anew for each slice.
@@ -10,8 +9,17 @@ size_t slice_chunks(const Network *network, size_t length) {
 }
 
 size_t batch_chunks(const Network *network, size_t length) {
-    const size_t tokens = min_u64(BATCH_TOKENS, BATCH_BYTES / sizeof(float) / network->state_width);
-    return round_up(divide_up(max_u64(tokens, 1), length), slice_chunks(network, length));
+    return round_up(divide_up(BATCH_TOKENS, length), slice_chunks(network, length));
+}
+
+void outputs_add(gk_graph *graph, Outputs *outputs, gk_tensor *node) {
+    gk_tensor **grown = arena_grow(&graph->arena, outputs->items, outputs->count, sizeof(gk_tensor *), &graph->error);
+    if (!grown) {
+        graph_fail(graph);
+        return;
+    }
+    outputs->items = grown;
+    outputs->items[outputs->count++] = node;
 }
 
 static void free_graph(void *graph) { gk_graph_free(graph); }
@@ -58,17 +66,21 @@ static bool blame_non_finite(const Batch *batch, size_t step, size_t chunk, Erro
          pass.chunks.skipped + 1, side, network_tensor(pass.network, tensor)->name);
 }
 
+bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_tensor *result, Error *error) {
+    const size_t bad = find_non_finite(result);
+    return bad == node_count(result) || blame_non_finite(batch, step, first + bad / node_columns(result) / batch->pass.chunks.length, error);
+}
+
 static bool run_slice(const Batch *batch, size_t step, size_t first, const Watcher *watcher, Error *error) {
     Pass pass = batch_slice(batch, first, slice_chunks(batch->pass.network, batch->pass.chunks.length));
     const bool is_head = step == network_steps(pass.network);
     gk_tensor *result = pass_step(&pass, step, pass_input(&pass, batch_states(batch, first)));
-    Outputs outputs = {{is_head && result ? pass.uses[0].input : result}, 1};
+    result = is_head && result ? pass.uses[0].input : result;
+    Outputs outputs = {0};
+    outputs_add(pass.graph, &outputs, result);
     TRY(!result || !watcher || !watcher->before || watcher->before(watcher->context, &pass, &outputs, error));
     TRY(pass_compute(&pass, outputs.items, outputs.count, error));
-    result = outputs.items[0];
-    const size_t bad = find_non_finite(result);
-    if (bad < node_count(result))
-        return blame_non_finite(batch, step, first + bad / (node_count(result) / pass.chunks.count), error);
+    TRY(batch_check_finite(batch, step, first, result, error));
     if (watcher && watcher->after)
         watcher->after(watcher->context, &pass);
     if (!is_head)

@@ -4,11 +4,12 @@
 #include "network/pass.h"
 
 typedef struct {
-    gk_tensor *items[4 * MAX_USES];
+    gk_tensor **items;
     size_t count;
 } Outputs;
 
-static inline void outputs_add(Outputs *outputs, gk_tensor *node) { outputs->items[outputs->count++] = node; }
+// The list lives in the graph, which fails if it cannot grow.
+void outputs_add(gk_graph *graph, Outputs *outputs, gk_tensor *node);
 
 // Sees each slice of each step. Both functions are optional.
 typedef struct {
@@ -41,5 +42,7 @@ static inline float *batch_states(const Batch *batch, size_t chunk) {
 // Replaces the states with the step's results. The head changes nothing, and computes only what a watcher asks for.
 // Fails with the chunk and the tensor where a value that is not finite first appears.
 bool batch_step(const Batch *batch, size_t step, const Watcher *watcher, Error *error);
+// The same check alone, of what the step has computed for the chunks from `first`.
+bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_tensor *result, Error *error);
 // All the steps but the head.
 bool batch_run(Batch *batch, Chunks chunks, const Watcher *watcher, Error *error);

@@ -37,6 +37,12 @@ void network_release(Network *network) {
     }
 }
 
+void network_replace(Network *network, size_t tensor, const Tensor *data) {
+    free(network->loaded[tensor]);
+    network->loaded[tensor] = NULL;
+    network->model.tensors.items[tensor].data = data;
+}
+
 static void release(void *network) { network_release(network); }
 
 static bool refuse_architecture(const Model *model, Error *error) {

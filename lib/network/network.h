@@ -24,6 +24,9 @@ Network *network_open(Arena *arena, const Model *model, const char *path, size_t
 // Frees the weights that are in memory.
 void network_release(Network *network);
 
+// Takes the place of a tensor's data, from the next time that it is read.
+void network_replace(Network *network, size_t tensor, const Tensor *data);
+
 // Without the head.
 static inline size_t network_steps(const Network *network) { return 1 + 2 * network->layers; }
 static inline const ModelTensor *network_tensor(const Network *network, size_t index) {

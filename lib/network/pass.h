@@ -27,6 +27,7 @@ struct Pass {
 
     char prefix[32]; // of the step's tensors
     size_t layer;
+    gk_tensor *embedded; // in step 0: the embedding's rows
     Use uses[MAX_USES];
     size_t use_count;
 };

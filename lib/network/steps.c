@@ -5,7 +5,7 @@
 
 static gk_tensor *embed(Pass *pass) {
     const Network *network = pass->network;
-    gk_tensor *x = pass_lookup(pass, "token_embd", 0, network->width);
+    gk_tensor *x = pass->embedded = pass_lookup(pass, "token_embd", 0, network->width);
     if (network->design->scales_embedding)
         x = gk_affine(x, sqrtf((float)network->width), 0);
     gk_tensor *positions = pass_tensor(pass, "position_embd", ".weight", true);

@@ -2,15 +2,9 @@
 #include "base/numbers.h"
 #include "quants/kernels.h"
 #include "quants/scales.h"
-#include "quants/stages.h"
+#include "quants/stages_table.h"
 
 #include <math.h>
-
-#define STAGES_ENTRY(TYPE) [TYPE_##TYPE] = &SIMD_NAME(stages_##TYPE),
-static const Stages *const all_stages[TYPE_COUNT] = {FOR_EACH_BLOCK_TYPE(STAGES_ENTRY)};
-
-// Far above anything that a half-precision scale can hold, and low enough that no sum in a search overflows.
-#define MAX_BLOCK_ENERGY 1e26F
 
 static bool can_decode(TensorType type) { return all_stages[type] != NULL; }
 static bool can_encode(TensorType type) { return all_stages[type] && all_stages[type]->fit; }
@@ -58,6 +52,11 @@ INLINE void store_span(const vfloat *x, int first, int block_weights, bool strea
     }
 }
 
+INLINE void scale_block(Block *block, vfloat gain) {
+    block->scale = half_bits(half_value(block->scale) * gain);
+    block->offset = half_bits(half_value(block->offset) * gain);
+}
+
 // A least-squares fit comes out smaller than the weights, by its relative error. That adds up over a row, where
 // rounding noise does not, so the coarse formats give some of it back.
 static void unshrink(const Stages *stages, float share, const vfloat *x, const float *cost, Block *block) {
@@ -70,8 +69,7 @@ static void unshrink(const Stages *stages, float share, const vfloat *x, const f
         overlap = v_fma(weighted, fitted[i % SPAN], overlap);
     }
     const vfloat gain = 1 + share * v_clamp(v_ratio(energy - overlap, overlap), -0.5F, 0.5F);
-    block->scale = half_bits(half_value(block->scale) * gain);
-    block->offset = half_bits(half_value(block->offset) * gain);
+    scale_block(block, gain);
 }
 
 // Returns the lanes that cannot be encoded.
@@ -93,7 +91,7 @@ INLINE unsigned encode_block(const Panel *panel, const float *from, Rows rows, c
         if (tuning->unshrink > 0)
             unshrink(stages, tuning->unshrink, x, cost, block);
     }
-    return v_lanes_beyond(half_value(block->scale), INFINITY) | v_lanes_beyond(half_value(block->offset), INFINITY);
+    return overflowed_lanes(block);
 }
 
 static const float *encode(const Panel *panel) {
@@ -149,4 +147,19 @@ static void decode(TensorType type, const uint8_t *encoded, float *values, size_
         v_stream_end();
 }
 
-const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode, decode};
+static void rescale(TensorType type, uint8_t *encoded, const float *factors, size_t blocks) {
+    const size_t bytes = type_traits(type)->block_bytes;
+    for (size_t first = 0; first < blocks; first += LANES) {
+        const size_t count = min_u64(LANES, blocks - first);
+        uint8_t padded[sizeof(vint) * (MAX_BLOCK_WORDS + 1)] = {0};
+        Block block = {0};
+        vfloat gain = v_set(1);
+        memcpy(&gain, factors + first, count * sizeof(float));
+        all_stages[type]->unpack(memcpy(padded, encoded + first * bytes, count * bytes), &block);
+        scale_block(&block, gain);
+        all_stages[type]->pack(&block, padded, (Rows){bytes, LANES - 1});
+        memcpy(encoded + first * bytes, padded, count * bytes);
+    }
+}
+
+const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode, decode, rescale};

@@ -1,7 +1,7 @@
 // What quants.c needs from the kernel files of each instruction set.
 #pragma once
 
-#include "quants/quants.h"
+#include "quants/feedback.h"
 
 typedef struct {
     // Returns how many values were encoded before the first that is not finite in the type.
@@ -29,4 +29,10 @@ typedef struct {
     // Returns the values of a block that cannot be encoded, or NULL.
     const float *(*encode)(const Panel *panel);
     void (*decode)(TensorType type, const uint8_t *encoded, float *values, size_t blocks);
+    void (*rescale)(TensorType type, uint8_t *encoded, const float *factors, size_t blocks);
 } BlockKernels;
+
+typedef struct {
+    BlockStructure (*structure)(TensorType type);
+    bool (*encode)(const FeedbackRows *rows);
+} FeedbackKernels;

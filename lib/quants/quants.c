@@ -8,6 +8,7 @@
 
 DISPATCH_TABLE(FloatKernels, float_kernels);
 DISPATCH_TABLE(BlockKernels, block_kernels);
+DISPATCH_TABLE(FeedbackKernels, feedback_kernels);
 
 enum { PANEL_COLUMNS = 4096, IMPORTANCE_SPAN = 32 };
 
@@ -24,7 +25,7 @@ static float largest_of(const float *values, size_t count) {
 
 // Scales one block's importance to at most 1. The floors keep the search's sums within a float's precision, and
 // keep columns that calibration never exercised from being sacrificed.
-static void condition_importance(const float *raw, float *conditioned, size_t count) {
+void condition_importance(const float *raw, float *conditioned, size_t count) {
     const float largest = largest_of(raw, count);
     for (size_t start = 0; start < count; start += IMPORTANCE_SPAN) {
         float *span = conditioned + start;
@@ -97,4 +98,11 @@ size_t quant_find_non_finite(Isa isa, TensorType type, const void *encoded, size
             return first + index;
     }
     return count;
+}
+
+BlockStructure block_structure(TensorType type) { return feedback_kernels[0]->structure(type); }
+bool quant_encode_with_feedback(Isa isa, const FeedbackRows *rows) { return feedback_kernels[isa]->encode(rows); }
+
+void quant_rescale(Isa isa, TensorType type, void *encoded, const float *factors, size_t blocks) {
+    block_kernels[isa]->rescale(type, encoded, factors, blocks);
 }

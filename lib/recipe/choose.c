@@ -65,6 +65,7 @@ static TensorType type_when_kept(const ModelTensor *tensor) {
 
 static void claim(const Chooser *chooser, size_t index, TensorType type, const char *reason) {
     chooser->decisions[index].by_user = true;
+    chooser->decisions[index].is_open = false;
     chooser->decisions[index].wanted_type = type;
     chooser->decisions[index].reason = reason;
 }
@@ -145,7 +146,7 @@ bool choose_types(Arena *arena, const Model *model, const Preset *preset, const 
         chooser.protected[i] = kept;
         chooser.tied &= !text_equals(tensor->name, OUTPUT_TENSOR);
         decisions[i] = (Decision){(tensor->unmerged ? tensor->unmerged : tensor->data)->type,
-                                  kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset"};
+                                  kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset", !kept};
     }
     if (type_is_quantized(preset->base) && !options->pure)
         TRY(choose_by_mix(&chooser, preset, has_imatrix));

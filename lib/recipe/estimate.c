@@ -12,19 +12,27 @@
 
 enum { MAX_NORM_LENGTH = 1 << 17 };
 
-// A share of the mean is added to each square: a small factor may hide a large activation, and a tied embedding is
-// also read as an input, where every column counts.
-static bool compute_estimate(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
-    const uint64_t length = tensor_columns(tensor);
-    const float *norm = tensor_pull(tensor->inputs[0], (Rect){0, 1, 0, length}, worker);
+bool estimate_mean_square(const Tensor *estimate, double *mean, Worker *worker) {
+    const uint64_t length = tensor_columns(estimate);
+    const float *norm = tensor_pull(estimate->inputs[0], (Rect){0, 1, 0, length}, worker);
     TRY(norm);
     double squares = 0;
     for (uint64_t i = 0; i < length; i++)
         squares += (double)norm[i] * norm[i];
-    const double per_mean = squares > 0 && isfinite(squares) ? (double)length / squares : 0;
+    *mean = squares / (double)length;
+    return true;
+}
+
+// A share of the mean is added to each square: a small factor may hide a large activation, and a tied embedding is
+// also read as an input, where every column counts.
+static bool compute_estimate(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    const float *norm = tensor_pull(tensor->inputs[0], rect, worker);
+    double mean = 0;
+    TRY(norm && estimate_mean_square(tensor, &mean, worker));
+    const double per_mean = mean > 0 && isfinite(mean) ? 1 / mean : 0;
     float *importance = out;
     for (uint64_t i = 0; i < rect.columns; i++)
-        importance[i] = per_mean > 0 ? (float)(per_mean * norm[rect.column + i] * norm[rect.column + i] + 0.1) : 1;
+        importance[i] = per_mean > 0 ? (float)(per_mean * norm[i] * norm[i] + 0.1) : 1;
     return true;
 }
 

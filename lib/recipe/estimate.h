@@ -9,3 +9,6 @@
 // `names` indexes the model's tensors. The estimate is NULL where there is none.
 bool estimate_importance(Arena *arena, const NameIndex *names, const ModelTensor *tensor, const Tensor **estimate,
                          Error *error);
+
+// An estimate's values average about 1. This gives the mean square of the activations that they stand for.
+bool estimate_mean_square(const Tensor *estimate, double *mean, Worker *worker);

@@ -99,6 +99,7 @@ static bool attach_imatrix(Arena *arena, const Model *model, Isa isa, Importance
             continue;
         if (!attach_entry(arena, tensor, entry, isa, &gaps, &importance->tensors[i].measured, error))
             FAIL_WITHIN(error, "%s: the entry for %s", importance->imatrix.path, entry->name);
+        importance->tensors[i].entry = entry;
         importance->entries_used += importance->tensors[i].measured != NULL;
     }
     return notes_add_tally(notes, NOTE_WARNING, gaps.missing, "not in the imatrix", error) &&

@@ -53,6 +53,7 @@ static const Preset presets[] = {
     PRESET(F16, F16),
     PRESET(BF16, BF16),
     PRESET(F32, F32),
+    {"auto", MIX_AUTO, TYPE_F16},
     PRESET(COPY, F32),
 };
 
@@ -62,7 +63,7 @@ const Preset *preset_list(size_t *count) {
 }
 
 const Preset *preset_of_file_type(uint64_t file_type) {
-    for (size_t i = 0; i < COUNT_OF(presets) && file_type != MIX_COPY; i++)
+    for (size_t i = 0; i < COUNT_OF(presets) && file_type < MIX_AUTO; i++)
         if (presets[i].mix == file_type)
             return &presets[i];
     return NULL;
@@ -74,4 +75,11 @@ const Preset *preset_find(const char *name) {
             return &presets[i];
     uint64_t file_type = 0;
     return text_to_count(name, &file_type) ? preset_of_file_type(file_type) : NULL;
+}
+
+const Preset *preset_of_type(TensorType type) {
+    const Preset *named = preset_find(type_name(type));
+    for (size_t i = 0; i < COUNT_OF(presets) && !(named && named->base == type); i++)
+        named = &presets[i];
+    return named && named->base == type ? named : preset_find("F16");
 }

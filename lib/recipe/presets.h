@@ -41,6 +41,7 @@ typedef enum {
     MIX_TQ2_0 = 37,
     MIX_MXFP4_MOE = 38,
     MIX_Q1_0 = 40,
+    MIX_AUTO = 62, // never written: the file type is that of the preset whose main type holds most weights
     MIX_COPY = 63, // never written: the input's file type stays
 } Mix;
 
@@ -55,3 +56,5 @@ const Preset *preset_list(size_t *count);
 // By name in any letter case, or by file type number. NULL if there is none.
 const Preset *preset_find(const char *name);
 const Preset *preset_of_file_type(uint64_t file_type);
+// The first that is built on the type, or F16.
+const Preset *preset_of_type(TensorType type);

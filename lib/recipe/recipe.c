@@ -49,6 +49,39 @@ static bool record_imatrix(Arena *arena, Metadata *metadata, const Importance *i
            (!imatrix->chunk_count || append_u32(arena, metadata, keys[3], imatrix->chunk_count, error));
 }
 
+static bool record_calibration(Arena *arena, Metadata *metadata, const Importance *importance, Error *error) {
+    const char *const text_key = "quantize.calibration.dataset", *const chunks_key = "quantize.calibration.chunks_count";
+    metadata_remove(metadata, text_key);
+    metadata_remove(metadata, chunks_key);
+    return !importance->calibration_text ||
+           (metadata_set_string(arena, metadata, text_key, path_base_name(importance->calibration_text), error) &&
+            append_u32(arena, metadata, chunks_key, importance->calibration_chunks, error));
+}
+
+static Mix main_mix(const Model *model) {
+    uint64_t weights[TYPE_COUNT] = {0};
+    TensorType most = TYPE_F32;
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        const Tensor *data = model->tensors.items[i].data;
+        weights[data->type] += tensor_weights(data);
+        most = weights[data->type] > weights[most] ? data->type : most;
+    }
+    return preset_of_type(most)->mix;
+}
+
+static bool spend_budget(Arena *arena, const Model *model, Budget *budget, Decision *decisions, Error *error) {
+    TensorType *types = ARENA_NEW(arena, TensorType, model->tensors.count, error);
+    TRY(types);
+    for (size_t i = 0; i < model->tensors.count; i++)
+        types[i] = decisions[i].is_open ? ANY_TYPE : type_for_rows(decisions[i].wanted_type, tensor_columns(model->tensors.items[i].data));
+    TRY(budget_choose(arena, model, budget, types, error));
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        decisions[i].wanted_type = decisions[i].is_open ? types[i] : decisions[i].wanted_type;
+        decisions[i].reason = decisions[i].is_open ? "size target" : decisions[i].reason;
+    }
+    return true;
+}
+
 typedef struct {
     Tally fallbacks, raised, unguided, lacking;
 } Departures;
@@ -82,7 +115,7 @@ static bool report_departures(const Departures *departures, const Preset *preset
                               Error *error) {
     if (departures->lacking.count) {
         error_set(error, ERROR_FAILED,
-                  "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with --imatrix",
+                  "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with --imatrix, or use --calibrate",
                   preset->name);
         TRY(plan_only && notes_add(notes, NOTE_WARNING, error, "%s", error->message));
     }
@@ -94,16 +127,18 @@ static bool report_departures(const Departures *departures, const Preset *preset
                            "a rule asks for a type that is poor without an imatrix entry, for", error);
 }
 
-bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options,
+bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options, Budget *budget,
                   const Importance *importance, Decision *decisions, Notes *notes, Error *error) {
-    TRY(choose_types(arena, model, preset, options, importance->entries_used, decisions, notes, error));
+    const bool calibrated = importance->calibration_text, guided = importance->entries_used || calibrated;
+    TRY(choose_types(arena, model, preset, options, guided, decisions, notes, error));
+    TRY(preset->mix != MIX_AUTO || spend_budget(arena, model, budget, decisions, error));
     const bool language_model = is_language_model(model);
     Departures departures = {0};
     bool converted = false, used_imatrix = false;
     for (size_t i = 0; i < model->tensors.count; i++) {
         ModelTensor *tensor = &model->tensors.items[i];
         Decision *decision = &decisions[i];
-        const TensorType type = settle_type(tensor, preset, importance->entries_used, importance->tensors[i].measured,
+        const TensorType type = settle_type(tensor, preset, guided, calibrated || importance->tensors[i].measured,
                                             language_model, decision, &departures);
         const Tensor *result = convert(arena, tensor, type, options, importance, i, decision, error);
         if (!result)
@@ -121,6 +156,6 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
     if (converted || preset->mix != MIX_COPY)
         TRY(append_u32(arena, metadata, "general.quantization_version", 2, error));
     if (preset->mix != MIX_COPY)
-        TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix, error));
-    return !converted || record_imatrix(arena, metadata, importance, used_imatrix, error);
+        TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix == MIX_AUTO ? main_mix(model) : preset->mix, error));
+    return !converted || (record_imatrix(arena, metadata, importance, used_imatrix, error) && record_calibration(arena, metadata, importance, error));
 }

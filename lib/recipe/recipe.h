@@ -1,6 +1,7 @@
 // Gives each tensor of a model its type.
 #pragma once
 
+#include "recipe/budget.h"
 #include "recipe/importance.h"
 #include "recipe/presets.h"
 #include "recipe/user_rules.h"
@@ -26,6 +27,7 @@ typedef struct {
     TensorType source_type;
     TensorType wanted_type; // differs from the tensor's type after a fallback or a raise
     const char *reason;
+    bool is_open; // neither kept nor the user's
     bool by_user; // an option or a rule chose the type
     bool raised;  // the wanted type needs an imatrix entry, and there is none
     bool uses_imatrix;
@@ -34,5 +36,6 @@ typedef struct {
 } Decision;
 
 // Replaces each tensor with its conversion, and updates the metadata. `decisions` has room for every tensor.
-bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options,
+// The budget is for the preset "auto".
+bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options, Budget *budget,
                   const Importance *importance, Decision *decisions, Notes *notes, Error *error);

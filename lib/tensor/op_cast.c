@@ -69,6 +69,16 @@ static bool sample_survival(const EncodedTensor *node, Rect rect, const float *e
     return true;
 }
 
+static bool measure(const EncodedTensor *node, Rect rect, const float *values, const void *out, Worker *worker) {
+    if (node->measured) {
+        float *decoded = worker_scratch(worker, rect_weights(rect) * sizeof(float));
+        TRY(decoded);
+        quant_decode(worker->isa, node->tensor.type, out, decoded, rect_weights(rect));
+        difference_add(node->measured, values, decoded, rect_weights(rect));
+    }
+    return !node->before || sample_survival(node, rect, values, out, worker);
+}
+
 static bool compute_encode(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
     const EncodedTensor *node = (const EncodedTensor *)tensor;
     const float *values = tensor_pull(tensor->inputs[0], rect, worker);
@@ -82,17 +92,12 @@ static bool compute_encode(const Tensor *tensor, Rect rect, void *out, Worker *w
                         (char *)out + type_bytes(tensor->type, skipped), worker));
         done += part.rows;
     }
-    if (node->measured) {
-        float *decoded = worker_scratch(worker, rect_weights(rect) * sizeof(float));
-        TRY(decoded);
-        quant_decode(worker->isa, tensor->type, out, decoded, rect_weights(rect));
-        difference_add(node->measured, values, decoded, rect_weights(rect));
-    }
-    return !node->before || sample_survival(node, rect, values, out, worker);
+    return measure(node, rect, values, out, worker);
 }
 
+static const Op encode_op = {"encode", compute_encode};
+
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error) {
-    static const Op op = {"encode", compute_encode};
     const Tensor *values = tensor_decode(arena, input, error), *importance = encoding.importance;
     TRY(values);
     if (!type_can_encode(encoding.type) || !type_fits(encoding.type, tensor_columns(input)))
@@ -103,11 +108,27 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
              shape_text(&input->shape).text);
     EncodedTensor *node = tensor_new(
         arena, sizeof *node,
-        (Tensor){&op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}}, error);
+        (Tensor){&encode_op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}}, error);
     TRY(node);
     node->measured = encoding.measured;
     node->survival = encoding.survival;
     TRY(!encoding.before || (node->before = tensor_decode(arena, encoding.before, error)));
+    return &node->tensor;
+}
+
+static bool compute_stored(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    const float *values = tensor_pull(tensor->inputs[0], rect, worker);
+    return values && tensor_compute(tensor->inputs[1], rect, out, worker) && measure((const EncodedTensor *)tensor, rect, values, out, worker);
+}
+
+const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tensor *stored, Error *error) {
+    static const Op op = {"encoded_as", compute_stored};
+    const EncodedTensor *encoded = planned->op == &encode_op ? (const EncodedTensor *)planned : NULL;
+    if (!stored || !encoded || (!encoded->measured && !encoded->before))
+        return stored;
+    EncodedTensor *node = tensor_new(arena, sizeof *node, (Tensor){&op, stored->type, stored->shape, {planned->inputs[0], stored}}, error);
+    TRY(node);
+    *node = (EncodedTensor){node->tensor, encoded->measured, encoded->before, encoded->survival};
     return &node->tensor;
 }
 

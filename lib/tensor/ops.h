@@ -28,6 +28,8 @@ typedef struct {
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
+// `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still measured.
+const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tensor *stored, Error *error);
 // The same bytes, but computing it fails on a value that is not finite.
 const Tensor *tensor_checked(Arena *arena, const Tensor *input, Error *error);
 

@@ -130,7 +130,7 @@ OptionTable shard_options(JobOptions *job) {
         {"--no-tensor-first-split", NULL, parse_flag, &job->splitting.metadata_shard,
          "put only metadata in the first shard"},
         {"--part", "K/N", parse_part, &job->destination, "write only the shards of part K of N"},
-        {"--resume", NULL, parse_flag, &job->destination.resume, "keep the shards that this job already finished"},
+        {"--resume", NULL, parse_flag, &job->destination.resume, "keep the shards and layers that this job already finished"},
     }};
 }
 
@@ -156,5 +156,26 @@ OptionTable recipe_options(JobOptions *job) {
         {"--pre-tokenizer", "NAME", parse_text, &job->import.pre_tokenizer,
          "llama.cpp's name for a folder's way of splitting text"},
         {"--measure", NULL, parse_flag, &recipe->measure, "report each tensor's error"},
+    }};
+}
+
+static bool parse_calibration_text(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    TRY_APPEND(arena, &job->destination.other_inputs, error, value);
+    return parse_text(arena, value, &job->analysis.text.path, error);
+}
+
+OptionTable analysis_options(JobOptions *job) {
+    AnalysisOptions *analysis = &job->analysis;
+    return (OptionTable){{
+        {"--calibrate", "TEXT", parse_calibration_text, job, "run the model on TEXT, and quantize with error feedback"},
+        {"--target-size", "SIZE", parse_size, &job->target_bytes, "for the TYPE auto: the largest size, as in 4.2G"},
+        {"--target-bpw", "BITS", parse_real, &job->target_bits, "the same in bits for each weight"},
+        {"--save-recipe", "FILE", parse_text, &job->recipe_path, "save the chosen types for --tensor-type-file"},
+        {"--distill", NULL, parse_flag, &analysis->distill, "then tune scales and norms on the KL divergence"},
+        {"--chunks", "N", parse_positive, &analysis->text.most, "calibrate on at most N chunks"},
+        {"--chunk-tokens", "N", parse_positive, &analysis->text.length, "tokens in a chunk (default: 512)"},
+        {"--analysis", "FOLDER", parse_text, &analysis->folder, "keep calibration's work there, and reuse what is there"},
+        {"--analyse-only, --analyze-only", NULL, parse_flag, &analysis->only, "only fill that folder, as --part needs"},
     }};
 }

@@ -11,7 +11,7 @@ static const char *shard_status(const Job *job, const Shard *shard) {
         return "other part";
     if (!shard_needs_writing(shard) && shard->action != SHARD_PATCH)
         return "kept";
-    return job->options->dry_run ? "planned" : "written";
+    return job->options->dry_run || job->options->analysis.only ? "planned" : "written";
 }
 
 static bool has_errors(const Job *job) { return job->options->recipe.measure && !job->options->dry_run; }
@@ -112,6 +112,8 @@ static void add_output(cJSON *item, const Job *job, size_t index) {
     json_add_unsigned(item, "bytes", plan->size);
     json_add_unsigned(item, "weights", model_weights(&output->model));
     cJSON_AddNumberToObject(item, "bits_per_weight", model_bits(&output->model));
+    if (output->predicted_divergence > 0)
+        cJSON_AddNumberToObject(item, "predicted_kld", output->predicted_divergence);
     if (plan->is_set)
         json_add_text(item, "set_id", plan->set_id);
     cJSON *files = cJSON_AddArrayToObject(item, "files");
@@ -128,6 +130,11 @@ static void add_output(cJSON *item, const Job *job, size_t index) {
 }
 
 void report_job(Tool *tool, const Job *job) {
+    if (!tool->json && job->options->analysis.only && !job->options->dry_run) {
+        if (!tool->quiet)
+            print_line(stdout, "%s: analysed, %.2f s", job->analysis.folder, system_seconds() - tool->started);
+        return;
+    }
     if (!tool->json) {
         for (size_t i = 0; i < job->output_count; i++)
             print_output(tool, job, i);
@@ -137,6 +144,12 @@ void report_job(Tool *tool, const Job *job) {
     json_add_text(report, "input", job->options->input);
     cJSON_AddBoolToObject(report, "dry_run", job->options->dry_run);
     cJSON_AddNumberToObject(report, "seconds", system_seconds() - tool->started);
+    if (job->needs.memory) {
+        cJSON *needs = cJSON_AddObjectToObject(report, "calibration_needs");
+        cJSON_AddNumberToObject(needs, "seconds", job->needs.seconds);
+        json_add_unsigned(needs, "memory_bytes", job->needs.memory);
+        json_add_unsigned(needs, "scratch_bytes", job->needs.scratch);
+    }
     json_add_notes(report, &job->notes);
     cJSON *outputs = cJSON_AddArrayToObject(report, "outputs");
     for (size_t i = 0; i < job->output_count; i++)

@@ -16,21 +16,26 @@ bool gather_model_paths(Tool *tool, const char **model) {
     return true;
 }
 
+static bool run_step(Tool *tool, Job *job, bool (*step)(Arena *, Job *, const Execution *, Error *), const char *unit) {
+    ProgressDisplay display;
+    const Execution execution = tool_execution(tool, &display);
+    display.unit = unit;
+    const bool done = step(&tool->arena, job, &execution, &tool->error);
+    progress_end(&display);
+    tool_print_notes(tool, &job->notes);
+    return done;
+}
+
 bool run_job(Tool *tool, JobOptions *options) {
     if (options->destination.force && options->destination.no_clobber)
         FAIL_USAGE(&tool->error, "--force and --no-clobber cannot be used together");
     options->strict = tool->strict;
     options->recipe.plan_only = options->dry_run;
     Job job;
-    TRY(job_plan(&tool->arena, options, tool->isa, &job, &tool->error));
+    TRY(job_plan(&tool->arena, options, &(Execution){tool->isa, (int)tool->threads}, &job, &tool->error));
     tool_print_notes(tool, &job.notes);
-    if (!options->dry_run) {
-        ProgressDisplay display;
-        const Execution execution = tool_execution(tool, &display);
-        const bool written = job_write(&tool->arena, &job, &execution, &tool->error);
-        progress_end(&display);
-        TRY(written);
-    }
+    TRY(options->dry_run || run_step(tool, &job, job_analyse, "token passes"));
+    TRY(run_step(tool, &job, job_write, NULL));
     report_job(tool, &job);
     return true;
 }

@@ -10,6 +10,8 @@ OptionTable output_options(JobOptions *job);
 OptionTable shard_options(JobOptions *job);
 // --lora and --lora-scaled.
 OptionTable adapter_options(Adapters *adapters);
+// Calibration and size targets.
+OptionTable analysis_options(JobOptions *job);
 // Types, rules and importance.
 OptionTable recipe_options(JobOptions *job);
 

@@ -125,8 +125,8 @@ int main(int argc, char **argv) {
         {"--verbose, --no-lazy, --use-temp-file", NULL, parse_ignored, NULL, "accepted, and not needed"},
         {0},
     };
-    const OptionTable recipe = recipe_options(&job), shards = shard_options(&job), files = output_options(&job);
-    const Option *const tables[] = {own, recipe.options, shards.options, files.options, NULL};
+    const OptionTable recipe = recipe_options(&job), analysis = analysis_options(&job), shards = shard_options(&job), files = output_options(&job);
+    const Option *const tables[] = {own, recipe.options, analysis.options, shards.options, files.options, NULL};
     return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, output, types, &job) &&
                                   run_job(&tool, &job));
 }

@@ -4,7 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDTH = 900, HEIGHT = 500, LEFT = 80, RIGHT = 30, TOP = 20, BOTTOM = 50 };
+enum { WIDTH = 900, HEIGHT = 500, LEFT = 80, RIGHT = 30, TOP = 20, BOTTOM = 50, LABEL_WIDTH = 130, LABEL_HEIGHT = 13 };
+
+typedef struct {
+    double left, top;
+} Point;
 
 typedef struct {
     double low, high, step;
@@ -63,7 +67,18 @@ static void put_grid(FILE *page, Axis x, Axis y, const char *quality) {
             (WIDTH + LEFT) / 2, HEIGHT - 8, -HEIGHT / 2, quality);
 }
 
-static void put_plot(FILE *page, const Results *results) {
+// Moves a label down until it is clear of the `count` before it.
+static double free_line(const Point *labels, size_t count, Point wanted) {
+    for (size_t i = 0; i < count; i++) {
+        if (fabs(labels[i].left - wanted.left) < LABEL_WIDTH && fabs(labels[i].top - wanted.top) < LABEL_HEIGHT) {
+            wanted.top = labels[i].top + LABEL_HEIGHT + 0.1;
+            i = SIZE_MAX;
+        }
+    }
+    return wanted.top;
+}
+
+static void put_plot(FILE *page, const Results *results, Point *labels) {
     Axis x = {INFINITY, 0}, y = {INFINITY, -INFINITY};
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         const Estimate quality = quality_of(results, result);
@@ -79,13 +94,14 @@ static void put_plot(FILE *page, const Results *results) {
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         const Estimate quality = quality_of(results, result);
         const double left = across(x, megabytes(result)), top = down(y, height_of(quality.mean));
+        Point *label = &labels[result - results->items];
+        *label = (Point){left, free_line(labels, (size_t)(label - labels), (Point){left, top})};
         const bool flipped = left > 0.75 * WIDTH;
         fprintf(page,
                 "<path class=bar d=\"M%.1f %.1fV%.1f\"/><circle cx=%.1f cy=%.1f r=\"4\"/><text x=%.1f y=%.1f "
                 "text-anchor=%s>",
                 left, down(y, height_of(quality.mean - quality.error)),
-                down(y, height_of(quality.mean + quality.error)), left, top, left + (flipped ? -9 : 9), top + 4,
-                flipped ? "end" : "start");
+                down(y, height_of(quality.mean + quality.error)), left, top, left + (flipped ? -9 : 9), label->top + 4, flipped ? "end" : "start");
         put_text(page, path_base_name(result->path));
         fputs("</text>\n", page);
     }
@@ -110,14 +126,14 @@ static void put_table(FILE *page, const Results *results) {
     fputs("</table>\n", page);
 }
 
-static void put_page(FILE *page, const Results *results) {
+static void put_page(FILE *page, const Results *results, Point *labels) {
     fputs(PAGE_START
           "<meta name=\"viewport\" content=\"width=device-width\">\n<title>Size and quality</title>\n<style>\n"
           ":root { color-scheme: light dark; font: 15px system-ui, sans-serif }\n"
           "body { max-width: 64em; margin: 2em auto; padding: 0 1em }\n"
           "text { fill: currentColor; font-size: 12px } .grid { stroke: #8884 } .bar { stroke: #27c } circle { fill: "
           "#27c }\n"
-          "table { border-collapse: collapse; display: block; overflow-x: auto; white-space: nowrap }\n"
+          "table { border-collapse: collapse; display: block; overflow-x: auto; white-space: nowrap; font-size: 13px }\n"
           "td, th { padding: .3em .7em; text-align: right; border-bottom: 1px solid #8884 } tr > :first-child { "
           "text-align: left }\n"
           "</style>\n<h1>Size and quality</h1>\n",
@@ -129,16 +145,18 @@ static void put_page(FILE *page, const Results *results) {
         put_text(page, path_base_name(results->reference));
     }
     fputs(". Bars show one standard error.</p>\n", page);
-    put_plot(page, results);
+    put_plot(page, results, labels);
     put_table(page, results);
 }
 
 bool write_page(const Results *results, SideFile *file, Error *error) {
     char *bytes = NULL;
     size_t size = 0;
-    FILE *page = open_memstream(&bytes, &size);
+    Point *labels = calloc(results->count, sizeof *labels);
+    FILE *page = labels ? open_memstream(&bytes, &size) : NULL;
     if (page)
-        put_page(page, results);
+        put_page(page, results, labels);
+    free(labels);
     if (!page || fclose(page))
         FAIL(error, "out of memory");
     const bool written = side_file_write(file, bytes, size, error);

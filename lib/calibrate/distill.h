@@ -1,0 +1,15 @@
+// Tunes what is continuous in a calibrated model, its block scales and its vectors, on the KL divergence itself.
+#pragma once
+
+#include "calibrate/calibration.h"
+
+typedef struct {
+    double before, after; // the mean divergence on the held-out chunks
+    bool kept;
+} Distilled;
+
+// In steps forward, for each calibration token.
+size_t distill_work(void);
+uint64_t distill_scratch_bytes(const Network *network, const Calibrated *result, Chunks chunks);
+// The calibration has run. The result's file changes only if the held-out chunks improve.
+bool distill(Arena *arena, const Calibration *calibration, Chunks held_out, Distilled *outcome, Error *error);

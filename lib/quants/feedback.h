@@ -1,0 +1,36 @@
+// Encoding in which each rounding error is pushed onto the columns that are still to be rounded.
+#pragma once
+
+#include "quants/quants.h"
+
+// The columns that are rounded together, that share a scale, and that share a block.
+typedef struct {
+    size_t unit, group, block;
+    bool can_rescale;
+} BlockStructure;
+
+BlockStructure block_structure(TensorType type);
+
+enum { FEEDBACK_ROWS = 16 };
+
+// Columns are listed by position, and rounded from the last position to the first. The order must keep each unit, group
+// and block together.
+typedef struct {
+    TensorType type;
+    Effort effort;
+    size_t rows, columns;  // at most FEEDBACK_ROWS rows
+    const uint32_t *order; // the column at each position
+    // Upper triangular, by position. An error e at position k moves position j by -e * factor[j][k] / factor[k][k].
+    const float *factor;
+    const float *cost; // by column, conditioned for each block
+    float *values;     // by position; they are replaced by their errors
+    uint8_t *encoded;
+    void *scratch; // FEEDBACK_ROWS floats for each column, aligned to 64 bytes
+} FeedbackRows;
+
+// Fails on a value that the type cannot hold.
+bool quant_encode_with_feedback(Isa isa, const FeedbackRows *rows);
+// Turns one block's importance into its costs.
+void condition_importance(const float *raw, float *conditioned, size_t count);
+// Multiplies the values of each block by its factor, through its scale and offset. The codes stay.
+void quant_rescale(Isa isa, TensorType type, void *encoded, const float *factors, size_t blocks);

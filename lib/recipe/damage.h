@@ -1,0 +1,13 @@
+// Predicts the KL divergence that each type would cause in each tensor, from its error on a sample of rows.
+#pragma once
+
+#include "recipe/importance.h"
+#include "tensor/progress.h"
+
+// By type: the divergence, or infinity where the type is no candidate.
+typedef struct {
+    float of_type[TYPE_COUNT];
+} Damage;
+
+// One for each tensor.
+Damage *damage_predict(Arena *arena, const Model *model, const Importance *importance, const Execution *execution, Error *error);
