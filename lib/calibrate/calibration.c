@@ -11,14 +11,15 @@ typedef struct {
     uint64_t steps_done, slot;
 } Record;
 
-bool calibrated_lay_out(Arena *arena, const Model *source, const Model *target, const Sensitivity *sensitivity, bool vectors, Calibrated *result, Error *error) {
+bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity, bool vectors, Calibrated *result, Error *error) {
     *result = (Calibrated){target, ARENA_NEW(arena, uint64_t, target->tensors.count, error), RECORD_BYTES};
     TRY(result->offsets);
     for (size_t i = 0; i < target->tensors.count; i++) {
         const ModelTensor *tensor = &target->tensors.items[i];
         const TensorType type = tensor->data->type;
-        const bool is_vector = type == TYPE_F32 && tensor_rows(tensor->data) == 1 && !text_starts_with(tensor->name, "rope_") && !strstr(tensor->name, "attn_sinks");
-        if (!(vectors && is_vector) && !(sensitivity->parts[i].columns && type_is_quantized(type) && type != source->tensors.items[i].data->type))
+        const bool is_vector = type == TYPE_F32 && tensor_rows(tensor->data) == 1 && network->tensor_uses[i].read &&
+                               !text_matches_any(tensor->name, "rope_*|*attn_sinks*"); // those have no gradient
+        if (!(vectors && is_vector) && !(sensitivity->parts[i].columns && type_is_quantized(type) && type != network_tensor(network, i)->data->type))
             continue;
         result->offsets[i] = result->size;
         result->size += round_up(tensor_bytes(tensor->data), 64);
@@ -81,13 +82,13 @@ static bool adopt(Arena *arena, const Calibration *calibration, size_t tensor, E
 }
 
 // With `done`, an earlier run has made the step's tensors, and they are only put in place.
-static bool run_step(Arena *arena, Step *step, bool done, bool *used, Error *error) {
+static bool run_step(Arena *arena, Step *step, bool done, Error *error) {
     const Calibration *calibration = step->calibration;
     const Network *network = calibration->original;
     if (step->number == 0 && calibration->result->offsets[network->embedding])
         TRY((done || embedding_quantize(calibration, error)) && adopt(arena, calibration, network->embedding, error));
     gk_graph_clear(calibration->graph);
-    Pass outline = {calibration->original, calibration->graph, chunks_slice(calibration->chunks, 0, 1), .used = used};
+    Pass outline = {calibration->original, calibration->graph, chunks_slice(calibration->chunks, 0, 1), .outline = true};
     pass_step(&outline, step->number, pass_input(&outline, NULL));
     Use *uses = outline.uses;
     for (size_t i = 0; i < outline.use_count; i++)
@@ -120,9 +121,8 @@ bool calibration_run(Arena *arena, const Calibration *calibration, Error *error)
     const Network *network = calibration->original;
     const size_t floats = slice_chunks(network, calibration->chunks.length) * calibration->chunks.length * network->state_width;
     float *states = ARENA_NEW(arena, float, 2 * floats, error);
-    bool *used = ARENA_NEW(arena, bool, network->model.tensors.count, error);
     Record recorded;
-    TRY(states && used && work_read(calibration->result->file, 0, &recorded, sizeof recorded, error));
+    TRY(states && work_read(calibration->result->file, 0, &recorded, sizeof recorded, error));
     Record current = recorded;
     double last_record = system_seconds();
     for (size_t number = 0; number <= network_steps(network); number++) {
@@ -130,7 +130,7 @@ bool calibration_run(Arena *arena, const Calibration *calibration, Error *error)
         while (step.to == step.from || step.to == recorded.slot)
             step.to++;
         const bool done = number < current.steps_done;
-        const bool ok = run_step(arena, &step, done, used, error);
+        const bool ok = run_step(arena, &step, done, error);
         current = ok && !done ? (Record){number + 1, step.to} : current;
         if (!ok || !progress_add(calibration->progress, number ? CALIBRATION_WORK * chunks_tokens(calibration->chunks) : 0, error)) {
             Error ignored;

@@ -20,7 +20,7 @@ bool sensitivity_lay_out(Arena *arena, const Network *network, Chunks chunks, Se
     for (size_t i = 0; i < count; i++) {
         const Tensor *data = network_tensor(network, i)->data;
         const bool is_end = i == network->embedding || i == network->output;
-        if (reason_to_keep(network_tensor(network, i), true) || (!is_end && role_of(network_tensor(network, i)->name) == ROLE_EMBEDDING))
+        if (reason_to_keep(network_tensor(network, i), true) || (!is_end && !network->tensor_uses[i].multiplied))
             continue;
         SensitivityPart *part = &sensitivity->parts[i];
         *part = (SensitivityPart){tensor_columns(data), shape_size(&data->shape, 1), shape_size(&data->shape, 2)};

@@ -8,6 +8,7 @@
 #define KEY_ALIGNMENT "general.alignment"
 #define KEY_ARCHITECTURE "general.architecture"
 #define KEY_FILE_TYPE "general.file_type"
+#define KEY_QUANTIZATION_VERSION "general.quantization_version"
 #define KEY_NAME "general.name"
 
 typedef enum {

@@ -1,95 +1,7 @@
 // The architectures that can be converted.
-#include "import/architecture.h"
+#include "import/module_rules.h"
 
 #include "base/numbers.h"
-
-#define LAYER "layers.{L}."
-#define BLOCK "blk.{L}."
-#define ATTENTION(query_transform, qkv_bias, output_bias)                                              \
-    {LAYER "self_attn.q_proj", BLOCK "attn_q", SIZE_QUERIES, SIZE_HIDDEN, qkv_bias, query_transform},  \
-        {LAYER "self_attn.k_proj", BLOCK "attn_k", SIZE_KEYS, SIZE_HIDDEN, qkv_bias, query_transform}, \
-        {LAYER "self_attn.v_proj", BLOCK "attn_v", SIZE_KEYS, SIZE_HIDDEN, qkv_bias}, {                \
-        LAYER "self_attn.o_proj", BLOCK "attn_output", SIZE_HIDDEN, SIZE_QUERIES, output_bias          \
-    }
-#define HEAD_NORMS(how)                                                               \
-    {LAYER "self_attn.q_norm", BLOCK "attn_q_norm", SIZE_HEAD, .transform = (how)}, { \
-        LAYER "self_attn.k_norm", BLOCK "attn_k_norm", SIZE_HEAD, .transform = (how)  \
-    }
-
-static const ModuleRule tables[] = {
-    {"embed_tokens", "token_embd", SIZE_VOCABULARY, SIZE_HIDDEN},
-    {"lm_head", "output", SIZE_VOCABULARY, SIZE_HIDDEN},
-    {0},
-};
-static const ModuleRule llama_norms[] = {
-    {"norm", "output_norm", SIZE_HIDDEN},
-    {LAYER "input_layernorm", BLOCK "attn_norm", SIZE_HIDDEN},
-    {LAYER "post_attention_layernorm", BLOCK "ffn_norm", SIZE_HIDDEN},
-    {0},
-};
-static const ModuleRule gemma_norms[] = {
-    {"norm", "output_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {LAYER "input_layernorm", BLOCK "attn_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {LAYER "post_attention_layernorm", BLOCK "post_attention_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {LAYER "pre_feedforward_layernorm", BLOCK "ffn_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {LAYER "post_feedforward_layernorm", BLOCK "post_ffw_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {0},
-};
-static const ModuleRule llama_attention[] = {ATTENTION(INTERLEAVED, "attention_bias", "attention_bias"), {0}};
-static const ModuleRule qwen2_attention[] = {ATTENTION(AS_STORED, ALWAYS, NULL), {0}};
-static const ModuleRule qwen3_attention[] = {ATTENTION(AS_STORED, NULL, NULL), HEAD_NORMS(AS_STORED), {0}};
-static const ModuleRule gemma2_attention[] = {ATTENTION(AS_STORED, NULL, NULL), {0}};
-static const ModuleRule gemma3_attention[] = {ATTENTION(AS_STORED, NULL, NULL), HEAD_NORMS(PLUS_ONE), {0}};
-static const ModuleRule gated_mlp[] = {
-    {LAYER "mlp.gate_proj", BLOCK "ffn_gate", SIZE_FEED_FORWARD, SIZE_HIDDEN, "mlp_bias"},
-    {LAYER "mlp.up_proj", BLOCK "ffn_up", SIZE_FEED_FORWARD, SIZE_HIDDEN, "mlp_bias"},
-    {LAYER "mlp.down_proj", BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD, "mlp_bias"},
-    {0},
-};
-#define EXPERT(name, mixtral_name) LAYER "mlp.experts.{E}." name "|" LAYER "block_sparse_moe.experts.{E}." mixtral_name
-static const ModuleRule experts[] = {
-    {LAYER "mlp.gate|" LAYER "block_sparse_moe.gate", BLOCK "ffn_gate_inp", SIZE_EXPERTS, SIZE_HIDDEN},
-    {EXPERT("gate_proj", "w1"), BLOCK "ffn_gate_exps", SIZE_EXPERT_FEED_FORWARD, SIZE_HIDDEN},
-    {EXPERT("up_proj", "w3"), BLOCK "ffn_up_exps", SIZE_EXPERT_FEED_FORWARD, SIZE_HIDDEN},
-    {EXPERT("down_proj", "w2"), BLOCK "ffn_down_exps", SIZE_HIDDEN, SIZE_EXPERT_FEED_FORWARD},
-    {0},
-};
-static const ModuleRule phi3_layers[] = {
-    {LAYER "self_attn.qkv_proj", BLOCK "attn_qkv", SIZE_FUSED_QKV, SIZE_HIDDEN},
-    {LAYER "self_attn.o_proj", BLOCK "attn_output", SIZE_HIDDEN, SIZE_QUERIES},
-    {LAYER "mlp.gate_up_proj", BLOCK "ffn_up", SIZE_FUSED_GATE_UP, SIZE_HIDDEN},
-    {LAYER "mlp.down_proj", BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD},
-    {0},
-};
-static const ModuleRule gpt2_modules[] = {
-    {"wte", "token_embd", SIZE_VOCABULARY, SIZE_HIDDEN},
-    {"lm_head", "output", SIZE_VOCABULARY, SIZE_HIDDEN},
-    {"wpe", "position_embd", SIZE_POSITIONS, SIZE_HIDDEN},
-    {"ln_f", "output_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {"h.{L}.ln_1", BLOCK "attn_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {"h.{L}.ln_2", BLOCK "ffn_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {"h.{L}.attn.c_attn", BLOCK "attn_qkv", SIZE_FUSED_QKV, SIZE_HIDDEN, ALWAYS, TRANSPOSED},
-    {"h.{L}.attn.c_proj", BLOCK "attn_output", SIZE_HIDDEN, SIZE_HIDDEN, ALWAYS, TRANSPOSED},
-    {"h.{L}.mlp.c_fc", BLOCK "ffn_up", SIZE_FEED_FORWARD, SIZE_HIDDEN, ALWAYS, TRANSPOSED},
-    {"h.{L}.mlp.c_proj", BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD, ALWAYS, TRANSPOSED},
-    {0},
-};
-#define ENCODER "encoder.layer.{L}."
-static const ModuleRule bert_modules[] = {
-    {"embeddings.word_embeddings", "token_embd", SIZE_VOCABULARY, SIZE_HIDDEN},
-    {"embeddings.position_embeddings", "position_embd", SIZE_POSITIONS, SIZE_HIDDEN},
-    {"embeddings.token_type_embeddings", "token_types", SIZE_TOKEN_TYPES, SIZE_HIDDEN},
-    {"embeddings.LayerNorm", "token_embd_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {ENCODER "attention.self.query", BLOCK "attn_q", SIZE_HIDDEN, SIZE_HIDDEN, ALWAYS},
-    {ENCODER "attention.self.key", BLOCK "attn_k", SIZE_HIDDEN, SIZE_HIDDEN, ALWAYS},
-    {ENCODER "attention.self.value", BLOCK "attn_v", SIZE_HIDDEN, SIZE_HIDDEN, ALWAYS},
-    {ENCODER "attention.output.dense", BLOCK "attn_output", SIZE_HIDDEN, SIZE_HIDDEN, ALWAYS},
-    {ENCODER "attention.output.LayerNorm", BLOCK "attn_output_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {ENCODER "intermediate.dense", BLOCK "ffn_up", SIZE_FEED_FORWARD, SIZE_HIDDEN, ALWAYS},
-    {ENCODER "output.dense", BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD, ALWAYS},
-    {ENCODER "output.LayerNorm", BLOCK "layer_output_norm", SIZE_HIDDEN, .bias = ALWAYS},
-    {0},
-};
 
 static const SettingRule decoder_settings[] = {
     {"attention.head_count_kv", "num_key_value_heads", VALUE_U32},
@@ -116,6 +28,49 @@ static const SettingRule bert_settings[] = {
     {0},
 };
 
+static const SettingRule qwen35_settings[] = {
+    {"ssm.conv_kernel", .size = SIZE_CONVOLUTION},
+    {"ssm.state_size", .size = SIZE_LINEAR_HEAD},
+    {"ssm.group_count", .size = SIZE_LINEAR_KEY_HEADS},
+    {"ssm.time_step_rank", .size = SIZE_LINEAR_HEADS},
+    {"ssm.inner_size", .size = SIZE_LINEAR_VALUES},
+    {"expert_shared_feed_forward_length", "shared_expert_intermediate_size", VALUE_U32},
+    {0},
+};
+
+static const SettingRule gemma4_settings[] = {
+    {"attention.key_length_swa", "head_dim", VALUE_U32},
+    {"attention.value_length_swa", "head_dim", VALUE_U32},
+    {"rope.dimension_count_swa", "head_dim", VALUE_U32},
+    {"attention.key_length", .size = SIZE_HEAD},
+    {"attention.value_length", .size = SIZE_HEAD},
+    {"attention.shared_kv_layers", "num_kv_shared_layers", VALUE_U32},
+    {"embedding_length_per_layer_input", .size = SIZE_PER_LAYER},
+    {0},
+};
+
+static const SettingRule deepseek_settings[] = {
+    {"attention.layer_norm_rms_epsilon", "rms_norm_eps", VALUE_F32},
+    {"attention.head_count_kv", .size = SIZE_ONE},
+    {"attention.key_length", .size = SIZE_LATENT_AND_ROPE},
+    {"attention.value_length", .size = SIZE_LATENT},
+    {"attention.key_length_mla", .size = SIZE_WHOLE_HEAD},
+    {"attention.value_length_mla", .size = SIZE_VALUE_HEAD},
+    {"attention.q_lora_rank", .size = SIZE_QUERY_RANK},
+    {"attention.kv_lora_rank", .size = SIZE_LATENT},
+    {"leading_dense_block_count", "first_k_dense_replace", VALUE_U32},
+    {"expert_shared_count", "n_shared_experts", VALUE_U32},
+    {"expert_weights_scale", "routed_scaling_factor", VALUE_F32},
+    {"expert_weights_norm", "norm_topk_prob", VALUE_BOOL},
+    {0},
+};
+
+static const SettingRule deepseek_v3_settings[] = {
+    {"expert_group_count", "n_group", VALUE_U32},
+    {"expert_group_used_count", "topk_group", VALUE_U32},
+    {0},
+};
+
 #define SIZES(width, feed_forward, layers, heads, vocabulary, positions)                               \
     "'hidden_size': " #width ", 'intermediate_size': " #feed_forward ", 'num_hidden_layers': " #layers \
     ", 'num_attention_heads': " #heads ", 'vocab_size': " #vocabulary ", 'max_position_embeddings': " #positions
@@ -128,6 +83,19 @@ static const SettingRule bert_settings[] = {
 #define GEMMA_ALLOWED \
     "'hidden_activation': ['gelu_pytorch_tanh', 'gelu_new'], 'use_bidirectional_attention': [false], " NO_BIASES
 
+#define QWEN35_DEFAULTS \
+    "'head_dim': 256, 'rms_norm_eps': 1e-6, 'rope_theta': 1e4, 'partial_rotary_factor': 0.25, 'full_attention_interval': 4, " \
+    "'mrope_section': [11, 11, 10], 'linear_conv_kernel_dim': 4, 'linear_key_head_dim': 128, 'linear_value_head_dim': 128, " \
+    "'linear_num_key_heads': 16, 'linear_num_value_heads': 32"
+#define QWEN35_ALLOWED "{" SILU ", " NO_BIASES ", 'attn_output_gate': [true], 'mlp_only_layers': [[]]}"
+#define QWEN_EXPERTS_ALLOWED "{" SILU ", " NO_BIASES ", 'norm_topk_prob': [true], 'decoder_sparse_step': [1], 'mlp_only_layers': [[]]}"
+#define QWEN3_VL_DEFAULTS "'rms_norm_eps': 1e-6, 'rope_theta': 5e5, 'mrope_section': [24, 20, 20]"
+#define DEEPSEEK_DEFAULTS \
+    "'rms_norm_eps': 1e-6, 'rope_theta': 1e4, 'kv_lora_rank': 512, 'q_lora_rank': 1536, 'qk_nope_head_dim': 128, " \
+    "'qk_rope_head_dim': 64, 'v_head_dim': 128"
+// transformers gives the norms inside the attention this epsilon, whatever the config says.
+#define DEEPSEEK_ALLOWED SILU ", " NO_BIASES ", 'rms_norm_eps': [1e-6], 'moe_layer_freq': [1], 'rope_interleave': [true]"
+
 static const Architecture architectures[] = {
     {
         "llama",
@@ -136,7 +104,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU ", 'rope_interleaved': [false]}",
         .modules = {tables, llama_norms, llama_attention, gated_mlp},
         .settings = {decoder_settings},
-        .rope = ROPE_WITH_LLAMA3,
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_LLAMA3,
     },
     {
         "mistral",
@@ -147,7 +115,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU ", " NO_BIASES "}",
         .modules = {tables, llama_norms, llama_attention, gated_mlp},
         .settings = {decoder_settings},
-        .rope = ROPE_WITH_LLAMA3,
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_LLAMA3,
     },
     {
         "mixtral",
@@ -158,7 +126,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU ", " NO_BIASES "}",
         .modules = {tables, llama_norms, llama_attention, experts},
         .settings = {decoder_settings, expert_settings},
-        .rope = ROPE_WITH_LLAMA3,
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_LLAMA3,
     },
     {
         "qwen2",
@@ -167,7 +135,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU ", 'mlp_bias': [false]}",
         .modules = {tables, llama_norms, qwen2_attention, gated_mlp},
         .settings = {decoder_settings},
-        .rope = ROPE_PLAIN,
+        .rope = ROPE_PLAIN | ROPE_YARN,
     },
     {
         "qwen3",
@@ -177,7 +145,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU ", " NO_BIASES "}",
         .modules = {tables, llama_norms, qwen3_attention, gated_mlp},
         .settings = {decoder_settings},
-        .rope = ROPE_PLAIN,
+        .rope = ROPE_PLAIN | ROPE_YARN,
     },
     {
         "qwen3_moe",
@@ -186,11 +154,106 @@ static const Architecture architectures[] = {
                               32768) ", 'num_key_value_heads': 4, 'moe_intermediate_size': 768, 'num_local_experts': "
                                      "128, 'num_experts_per_tok': 8, 'norm_topk_prob': false, " QWEN_DEFAULTS "}",
         .aliases = "{'num_local_experts': 'num_experts'}",
-        .allowed =
-            "{" SILU ", " NO_BIASES ", 'norm_topk_prob': [true], 'decoder_sparse_step': [1], 'mlp_only_layers': [[]]}",
+        .allowed = QWEN_EXPERTS_ALLOWED,
         .modules = {tables, llama_norms, qwen3_attention, experts},
         .settings = {decoder_settings, expert_settings},
-        .rope = ROPE_PLAIN,
+        .rope = ROPE_PLAIN | ROPE_YARN,
+    },
+    {
+        "qwen3_vl_text",
+        "qwen3vl",
+        .defaults = "{" SIZES(4096, 22016, 32, 32, 151936, 128000) ", 'num_key_value_heads': 32, 'head_dim': 128, " QWEN3_VL_DEFAULTS "}",
+        .allowed = "{" SILU ", " NO_BIASES "}",
+        .modules = {tables, llama_norms, qwen3_attention, gated_mlp},
+        .settings = {decoder_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_SECTIONS,
+        &qwen3_vl_variation,
+    },
+    {
+        "qwen3_vl_moe_text",
+        "qwen3vlmoe",
+        .defaults = "{" SIZES(2048, 5632, 24, 16, 151936, 128000) ", 'num_key_value_heads': 16, 'moe_intermediate_size': 1408, "
+                    "'num_local_experts': 60, 'num_experts_per_tok': 4, 'tie_word_embeddings': true, " QWEN3_VL_DEFAULTS "}",
+        .aliases = "{'num_local_experts': 'num_experts'}",
+        .allowed = QWEN_EXPERTS_ALLOWED,
+        .modules = {tables, llama_norms, qwen3_attention, experts},
+        .settings = {decoder_settings, expert_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_SECTIONS,
+        &qwen3_vl_variation,
+    },
+    {
+        "qwen3_5_text",
+        "qwen35",
+        .defaults = "{" SIZES(4096, 12288, 32, 16, 248320, 32768) ", 'num_key_value_heads': 4, " QWEN35_DEFAULTS "}",
+        .allowed = QWEN35_ALLOWED,
+        .modules = {tables, qwen35_norms, qwen35_mixers, gated_mlp, prediction_layers},
+        .settings = {decoder_settings, qwen35_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_PARTIAL | ROPE_SECTIONS,
+        &qwen35_variation,
+    },
+    {
+        "qwen3_5_moe_text",
+        "qwen35moe",
+        .defaults = "{" SIZES(2048, null, 40, 16, 248320, 32768) ", 'num_key_value_heads': 2, 'moe_intermediate_size': 512, "
+                    "'shared_expert_intermediate_size': 512, 'num_local_experts': 256, 'num_experts_per_tok': 8, " QWEN35_DEFAULTS "}",
+        .aliases = "{'num_local_experts': 'num_experts'}",
+        .allowed = QWEN35_ALLOWED,
+        .modules = {tables, qwen35_norms, qwen35_mixers, experts, shared_expert, shared_expert_gate, prediction_layers},
+        .settings = {decoder_settings, expert_settings, qwen35_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_PARTIAL | ROPE_SECTIONS,
+        &qwen35_variation,
+    },
+    {
+        "ministral3",
+        "mistral3",
+        .defaults = "{" SIZES(4096, 14336, 34, 32, 131072, 262144) ", 'num_key_value_heads': 8, 'head_dim': 128, 'rms_norm_eps': 1e-5, "
+                    "'rope_parameters': {'type': 'yarn', 'rope_theta': 1e6, 'factor': 16, 'original_max_position_embeddings': 16384, "
+                    "'mscale': 1, 'mscale_all_dim': 1, 'llama_4_scaling_beta': 0.1}}",
+        .allowed = "{" SILU ", " NO_BIASES "}",
+        .modules = {tables, llama_norms, llama_attention, gated_mlp},
+        .settings = {decoder_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_TEMPERATURE,
+    },
+    {
+        "gpt_oss",
+        "gpt-oss",
+        .defaults = "{" SIZES(2880, 2880, 36, 64, 201088, 131072) ", 'num_key_value_heads': 8, 'head_dim': 64, 'rms_norm_eps': 1e-5, "
+                    "'num_local_experts': 128, 'num_experts_per_tok': 4, 'sliding_window': 128, 'sliding_window_pattern': 2, "
+                    "'rope_theta': 15e4, 'rope_parameters': {'rope_type': 'yarn', 'factor': 32, 'truncate': false, "
+                    "'original_max_position_embeddings': 4096}}",
+        .allowed = "{'attention_bias': [true], 'swiglu_limit': [7], 'swiglu_alpha': [1.702], 'tie_word_embeddings': [false]}",
+        .modules = {tables, gpt_oss_norms, gpt_oss_attention, gpt_oss_experts},
+        .settings = {decoder_settings, expert_settings, gemma_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_ROUNDED_RAMP,
+        .alternating_experts = true,
+        .has_sliding_layers = true,
+    },
+    {
+        "deepseek_v2",
+        "deepseek2",
+        .defaults = "{" SIZES(4096, 11008, 32, 32, 102400, 2048) ", 'moe_intermediate_size': 1407, 'num_local_experts': 64, "
+                    "'n_shared_experts': 2, 'first_k_dense_replace': 0, 'routed_scaling_factor': 1, 'norm_topk_prob': false, "
+                    "'scoring_func': 'softmax', " DEEPSEEK_DEFAULTS "}",
+        .aliases = "{'num_local_experts': 'n_routed_experts'}",
+        .allowed = "{" DEEPSEEK_ALLOWED ", 'topk_method': ['greedy'], 'scoring_func': ['softmax'], 'norm_topk_prob': [false]}",
+        .modules = {tables, llama_norms, latent_attention, gated_mlp, experts, shared_expert},
+        .settings = {expert_settings, deepseek_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_SCALES_ATTENTION,
+        &deepseek_variation,
+    },
+    {
+        "deepseek_v3",
+        "deepseek2",
+        .defaults = "{" SIZES(7168, 18432, 61, 128, 129280, 4096) ", 'moe_intermediate_size': 2048, 'num_local_experts': 256, "
+                    "'num_experts_per_tok': 8, 'n_shared_experts': 1, 'first_k_dense_replace': 3, 'routed_scaling_factor': 2.5, "
+                    "'norm_topk_prob': true, 'n_group': 8, 'topk_group': 4, 'scoring_func': 'sigmoid', " DEEPSEEK_DEFAULTS "}",
+        .aliases = "{'num_local_experts': 'n_routed_experts'}",
+        .allowed = "{" DEEPSEEK_ALLOWED ", 'topk_method': ['noaux_tc'], 'scoring_func': ['sigmoid']}",
+        .modules = {tables, llama_norms, latent_attention, gated_mlp, experts, shared_expert, routing_bias},
+        .settings = {expert_settings, deepseek_settings, deepseek_v3_settings},
+        .rope = ROPE_PLAIN | ROPE_YARN | ROPE_SCALES_ATTENTION,
+        &deepseek_variation,
+        .drops_later_layers = true,
     },
     {
         "gemma2",
@@ -216,9 +279,25 @@ static const Architecture architectures[] = {
         .allowed = "{" GEMMA_ALLOWED ", 'attn_logit_softcapping': []}",
         .modules = {tables, gemma_norms, gemma3_attention, gated_mlp},
         .settings = {decoder_settings, gemma_settings},
-        .rope = ROPE_BY_LAYER_TYPE,
+        .rope = ROPE_PLAIN | ROPE_BY_LAYER_TYPE,
         .has_sliding_layers = true,
         .wide_scale_layers = 62,
+    },
+    {
+        "gemma4_text",
+        "gemma4",
+        .defaults = "{" SIZES(2304, 9216, 30, 8, 262144, 131072) ", 'sliding_window': 512, " GEMMA_DEFAULTS
+                    ", 'sliding_window_pattern': 6, 'global_head_dim': 512, 'hidden_size_per_layer_input': 256, 'num_kv_shared_layers': 0, "
+                    "'rope_parameters': {'sliding_attention': {'rope_theta': 1e4}, 'full_attention': {'rope_type': 'proportional', "
+                    "'partial_rotary_factor': 0.25, 'rope_theta': 1e6}}}",
+        .aliases = "{'num_local_experts': 'num_experts', 'num_experts_per_tok': 'top_k_experts'}",
+        .allowed = "{'hidden_activation': ['gelu_pytorch_tanh', 'gelu_new'], 'use_bidirectional_attention': ['vision'], " NO_BIASES "}",
+        .modules = {tables, gemma4_norms, qwen3_attention, gated_mlp, experts, gemma4_parts},
+        .settings = {decoder_settings, gemma_settings, gemma4_settings, expert_settings},
+        .ignored = "layers.*.self_attn.[kv]_*", // of the layers that share earlier keys and values
+        .rope = ROPE_PLAIN | ROPE_BY_LAYER_TYPE | ROPE_PROPORTIONAL,
+        &gemma4_variation,
+        .has_sliding_layers = true,
     },
     {
         "phi3",
@@ -229,7 +308,7 @@ static const Architecture architectures[] = {
         .allowed = "{" SILU "}",
         .modules = {tables, llama_norms, phi3_layers},
         .settings = {decoder_settings},
-        .rope = ROPE_WITH_LONGROPE,
+        .rope = ROPE_LONGROPE | ROPE_PARTIAL,
     },
     {
         "gpt2",

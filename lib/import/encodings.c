@@ -228,6 +228,7 @@ static const Method methods[] = {
      "{'bits': [4], 'w_bit': [4], 'version': ['gemm', 'GEMM'], 'format': ['gemm'], 'zero_point': [true]}"},
     {"compressed-tensors", ".weight_packed", .decode = decode_compressed,
      "{'format': ['pack-quantized', 'int-quantized', 'float-quantized', 'naive-quantized'], 'transform_config': [{}]}"},
+    {"mxfp4", .allowed = "{}"}, // only experts, which fused_experts.c repacks
     {"bitsandbytes", NULL, ".weight.absmax", decode_bitsandbytes, "{'load_in_8bit': [false]}"},
 };
 
@@ -264,8 +265,7 @@ bool weight_reader_take(const WeightReader *reader, const char *name, Shape shap
                      checkpoint_take(reader->checkpoint, name, ".weight"),
                      shape_rows(&shape),
                      shape_columns(&shape)};
-    bool encoded =
-        method && module.codes &&
+    bool encoded = method && method->decode && module.codes &&
         (!type_is_float(module.codes->data->type) || (method->marker && optional_part(&module, method->marker)));
     if (!module.codes && method && method->codes)
         encoded = (module.codes = checkpoint_take(reader->checkpoint, name, method->codes)) != NULL;

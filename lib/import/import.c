@@ -22,38 +22,43 @@ static bool write_identity(const SourceFolder *folder, const Config *config) {
     const char *name = folder_model_name(folder->arena, folder->path, folder->error);
     return name &&
            metadata_set_string(folder->arena, metadata, KEY_ARCHITECTURE, config->architecture->name, folder->error) &&
-           metadata_set_string(folder->arena, metadata, "general.type", "model", folder->error) &&
+           metadata_set_string(folder->arena, metadata, "general.type", config->is_tower ? "mmproj" : "model", folder->error) &&
            metadata_set_string(folder->arena, metadata, KEY_NAME, name, folder->error);
 }
 
 // The file type is that of most weights.
 static bool write_file_type(const SourceFolder *folder) {
-    enum { MOSTLY_F32 = 0, MOSTLY_F16 = 1, MOSTLY_BF16 = 32 };
+    enum { MOSTLY_F32 = 0, MOSTLY_F16 = 1, MOSTLY_BF16 = 32, MOSTLY_MXFP4_EXPERTS = 38 };
     Model *model = folder->model;
     uint64_t weights[TYPE_COUNT] = {0};
     for (size_t i = 0; i < model->tensors.count; i++)
         weights[model->tensors.items[i].data->type] += tensor_weights(model->tensors.items[i].data);
     const uint64_t half = weights[TYPE_BF16] > weights[TYPE_F16] ? MOSTLY_BF16 : MOSTLY_F16;
-    return metadata_set_number(folder->arena, &model->metadata, "general.quantization_version", VALUE_U32, 2,
+    const uint64_t mostly = weights[TYPE_BF16] + weights[TYPE_F16] > weights[TYPE_F32] ? half : MOSTLY_F32;
+    return metadata_set_number(folder->arena, &model->metadata, KEY_QUANTIZATION_VERSION, VALUE_U32, 2,
                                folder->error) &&
            metadata_set_number(folder->arena, &model->metadata, KEY_FILE_TYPE, VALUE_U32,
-                               weights[TYPE_BF16] + weights[TYPE_F16] > weights[TYPE_F32] ? half : MOSTLY_F32,
+                               weights[TYPE_MXFP4] ? MOSTLY_MXFP4_EXPERTS : mostly,
                                folder->error);
 }
 
 static bool import_folder(const SourceFolder *folder, const ImportOptions *options) {
     Config config;
     Checkpoint checkpoint;
-    TRY(config_read(folder, &config) && write_identity(folder, &config));
+    TRY(config_read(folder, options->vision_tower, &config) && write_identity(folder, &config));
     const bool with_weights = !options->vocabulary_only &&
                               (!options->as_base_of_adapter || checkpoint_exists(folder, "model", "pytorch_model"));
-    if (with_weights)
-        TRY(checkpoint_open(folder, "model", "pytorch_model", &checkpoint) &&
-            weights_map(folder, &config, &checkpoint));
+    TRY(!with_weights || checkpoint_open(folder, "model", "pytorch_model", &checkpoint));
+    config.prediction_layers = with_weights ? weights_count_prediction_layers(&checkpoint) : 0;
     if (!settings_write(folder, &config))
         FAIL_WITHIN(folder->error, "%s", source_path(folder, "config.json"));
-    if (!with_weights) // without the rope's tensors
+    if (with_weights)
+        TRY(weights_map(folder, &config, &checkpoint));
+    else // without the rope's tensors
         folder->model->tensors.count = 0;
+    if (config.is_tower)
+        return write_file_type(folder);
+    TRY(setting_put(folder, "vocab_size", VALUE_U32, (double)config.sizes[SIZE_VOCABULARY])); // as the embedding has it
     if (options->as_base_of_adapter)
         return true;
     return pooling_write(folder) &&
@@ -68,6 +73,6 @@ bool model_open_any(Arena *arena, const char *path, const ImportOptions *options
             TRY(notes_add(notes, NOTE_WARNING, error, "--pre-tokenizer has no effect on a GGUF"));
         return model_open(arena, path, model, error);
     }
-    *model = (Model){.imported = true};
+    *model = (Model){.imported = true, .from_folder = true};
     return import_folder(&(SourceFolder){arena, path, model, notes, error}, options);
 }

@@ -1,8 +1,6 @@
 // Applies the rules of an architecture to one module.
 #include "import/modules.h"
 
-#include "tensor/ops.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,20 +26,16 @@ const char *module_next_alternative(const char *pattern) {
     return bar ? bar + 1 : NULL;
 }
 
+bool module_is_present(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]) {
+    return sizes[rule->rows] && (!rule->columns || sizes[rule->columns]) && (!rule->needs || sizes[rule->needs]) &&
+           (!strstr(rule->source, "{E}") || sizes[SIZE_EXPERTS]);
+}
+
 Shape module_stored_shape(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]) {
     const uint64_t rows = sizes[rule->rows], columns = sizes[rule->columns];
     if (rule->columns == SIZE_NONE)
         return (Shape){1, {rows}};
     return rule->transform == TRANSPOSED ? (Shape){2, {rows, columns}} : (Shape){2, {columns, rows}};
-}
-
-const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t head_size, const Tensor *stored,
-                               Error *error) {
-    if (rule->transform == INTERLEAVED)
-        return tensor_interleave_halves(arena, stored, head_size, error);
-    if (rule->transform == PLUS_ONE)
-        return tensor_with_number(arena, stored, ADD, 1, error);
-    return rule->transform == TRANSPOSED && stored->shape.rank == 2 ? tensor_transpose(arena, stored, error) : stored;
 }
 
 const Architecture *architecture_named(const char *name) {
@@ -72,7 +66,8 @@ static bool pattern_fits(const char *pattern, const char *module, ModuleMatch *m
 ModuleMatch module_match(const char *architecture, const char *module) {
     size_t count = 0;
     ModuleMatch match = {0};
-    for (const Architecture *entry = architecture_list(&count), *end = entry + count; entry < end; entry++)
+    const Architecture *all = text_equals(architecture, "clip") ? tower_list(&count) : architecture_list(&count);
+    for (const Architecture *entry = all; entry < all + count; entry++)
         for (size_t list = 0; list < MAX_RULE_LISTS && text_equals(entry->name, architecture); list++)
             for (match.rule = entry->modules[list]; match.rule && match.rule->source; match.rule++)
                 for (const char *source = match.rule->source; source; source = module_next_alternative(source))

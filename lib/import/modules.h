@@ -14,12 +14,10 @@ typedef struct {
 ModuleName module_name(const char *pattern, uint64_t layer, uint64_t expert);
 // NULL after the last.
 const char *module_next_alternative(const char *pattern);
+// Whether a layer of these sizes has the module.
+bool module_is_present(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]);
 // Of one expert's weight, as transformers stores it.
 Shape module_stored_shape(const ModuleRule *rule, const uint64_t sizes[SIZE_COUNT]);
-// From a weight or bias as transformers stores it to llama.cpp's form. A matrix keeps its type.
-const Tensor *module_transform(Arena *arena, const ModuleRule *rule, uint64_t head_size, const Tensor *stored,
-                               Error *error);
-
 typedef struct {
     const ModuleRule *rule; // NULL if there is none
     uint64_t layer, expert;

@@ -36,24 +36,54 @@ static bool add_factors(const Rope *rope, const char *name, const float *factors
 }
 
 static bool put_scaling(const Rope *rope, const char *kind) {
-    const SourceFolder *folder = rope->folder;
-    const char *key =
-        arena_format(folder->arena, folder->error, "%s.rope.scaling.type", model_architecture(folder->model));
-    return key && metadata_set_string(folder->arena, &folder->model->metadata, key, kind, folder->error) &&
-           setting_put(folder, "rope.scaling.factor", VALUE_F32, rope->factor);
+    return setting_put_text(rope->folder, "rope.scaling.type", kind) && setting_put(rope->folder, "rope.scaling.factor", VALUE_F32, rope->factor);
 }
+
+static bool supports(const Rope *rope, RopeSupport feature) { return rope->config->architecture->rope & feature; }
+static double yarn_magnitude(const Rope *rope, double share) { return rope->factor > 1 ? 1 + 0.1 * share * log(rope->factor) : 1; }
 
 static bool write_yarn(const Rope *rope) {
     const SourceFolder *folder = rope->folder;
-    TRY(config_check_allowed(
-        folder->arena, rope->parameters,
-        "{'beta_fast': [32], 'beta_slow': [1], 'truncate': [true], 'mscale': [], 'mscale_all_dim': []}",
-        folder->error));
-    const double built_in = rope->factor > 1 ? 1 + 0.1 * log(rope->factor) : 1;
-    const double attention = json_number(rope->parameters, "attention_factor", built_in);
-    return put_scaling(rope, "yarn") &&
-           setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length) &&
-           (attention == built_in || setting_put(folder, "rope.scaling.attn_factor", VALUE_F32, attention / built_in));
+    TRY(config_check_allowed(folder->arena, rope->parameters, "{'beta_fast': [32], 'beta_slow': [1]}", folder->error));
+    if (!json_flag(rope->parameters, "truncate", true))
+        TRY((supports(rope, ROPE_ROUNDED_RAMP) || refuse(rope)) &&
+            notes_add(folder->notes, NOTE_INFO, folder->error, "llama.cpp rounds YaRN's ramp to whole pairs, so a few frequencies differ slightly"));
+    const double own = json_number(rope->parameters, "mscale", 0), all = json_number(rope->parameters, "mscale_all_dim", 0);
+    const double built_in = yarn_magnitude(rope, 1), stated = own != 0 && all != 0 ? yarn_magnitude(rope, own) / yarn_magnitude(rope, all) : built_in;
+    const double attention = json_number(rope->parameters, "attention_factor", stated);
+    TRY(put_scaling(rope, "yarn") && setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length));
+    if (supports(rope, ROPE_SCALES_ATTENTION))
+        return attention == 1 ? setting_put(folder, "rope.scaling.yarn_log_multiplier", VALUE_F32, 0.1 * all) : refuse(rope);
+    return attention == built_in || setting_put(folder, "rope.scaling.attn_factor", VALUE_F32, attention / built_in);
+}
+
+// Only the first pairs turn, at the frequencies that they would have if all did.
+static bool write_proportional(const Rope *rope) {
+    float *divisors = ARENA_NEW(rope->folder->arena, float, rope->dimensions / 2, rope->folder->error);
+    TRY(divisors);
+    const double turned = floor(parameter(rope, "partial_rotary_factor", 1) * (double)rope->dimensions / 2);
+    for (uint64_t i = 0; i < rope->dimensions / 2; i++)
+        divisors[i] = (double)i < turned ? (float)json_number(rope->parameters, "factor", 1) : 1e30F;
+    return add_factors(rope, "rope_freqs.weight", divisors);
+}
+
+static bool write_sections(const Rope *rope) {
+    const cJSON *list = json_get(json_get(rope->parameters, "mrope_section") ? rope->parameters : rope->config->values, "mrope_section");
+    int32_t sections[4] = {0};
+    for (int i = 0; i < 3; i++) {
+        uint64_t pairs = 0;
+        if (cJSON_GetArraySize(list) != 3 || !json_to_count(cJSON_GetArrayItem(list, i), &pairs) || pairs > INT16_MAX ||
+            !json_flag(rope->parameters, "mrope_interleaved", true))
+            return refuse(rope);
+        sections[i] = (int32_t)pairs;
+    }
+    return setting_put_list(rope->folder, "rope.dimension_sections", VALUE_I32, sections, 4);
+}
+
+// llama.cpp steps the temperature at each multiple of the original context.
+static bool write_temperature(const Rope *rope) {
+    return setting_put(rope->folder, "attention.temperature_scale", VALUE_F32, json_number(rope->parameters, "llama_4_scaling_beta", 0)) &&
+           setting_put(rope->folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length);
 }
 
 // Long wavelengths are slowed by the whole factor, short ones not at all, and those between by a blend.
@@ -89,20 +119,19 @@ static bool write_longrope(const Rope *rope) {
 }
 
 static bool write_scaling(const Rope *rope) {
-    const RopeSupport support = rope->config->architecture->rope;
     const char *kind = kind_of(rope->parameters);
+    if (supports(rope, ROPE_PROPORTIONAL))
+        return text_matches_any(kind, "proportional|default") ? write_proportional(rope) : refuse(rope);
     // Dynamic scaling only starts past the context length.
-    if (text_equals(kind, "default") || text_equals(kind, "dynamic"))
+    if (text_matches_any(kind, "default|dynamic"))
         return true;
-    if (support == ROPE_WITH_LONGROPE)
-        return text_equals(kind, "longrope") || text_equals(kind, "su") || text_equals(kind, "yarn")
-                   ? write_longrope(rope)
-                   : refuse(rope);
-    if (text_equals(kind, "linear"))
+    if (supports(rope, ROPE_LONGROPE))
+        return text_matches_any(kind, "longrope|su|yarn") ? write_longrope(rope) : refuse(rope);
+    if (text_equals(kind, "linear") && !supports(rope, ROPE_SCALES_ATTENTION))
         return put_scaling(rope, "linear");
-    if (text_equals(kind, "yarn") && !rope->config->architecture->has_sliding_layers)
+    if (text_equals(kind, "yarn") && supports(rope, ROPE_YARN))
         return write_yarn(rope);
-    return text_equals(kind, "llama3") && support == ROPE_WITH_LLAMA3 ? write_llama3(rope) : refuse(rope);
+    return text_equals(kind, "llama3") && supports(rope, ROPE_LLAMA3) ? write_llama3(rope) : refuse(rope);
 }
 
 // Sliding layers have their own base, and no scaling.
@@ -118,15 +147,14 @@ static bool write_sliding_base(Rope *rope) {
 }
 
 bool rope_write(const SourceFolder *folder, const Config *config) {
-    const RopeSupport support = config->architecture->rope;
     const cJSON *old = json_get(config->values, "rope_scaling");
     Rope rope = {folder, config, old ? old : json_get(config->values, "rope_parameters")};
-    TRY(support != ROPE_BY_LAYER_TYPE || write_sliding_base(&rope));
-    const double length = (double)config->sizes[SIZE_POSITIONS], share = parameter(&rope, "partial_rotary_factor", 1);
-    if (share != 1 && !(support == ROPE_WITH_LONGROPE && share > 0 && share < 1))
+    TRY(!supports(&rope, ROPE_BY_LAYER_TYPE) || write_sliding_base(&rope));
+    const double length = (double)config->sizes[SIZE_POSITIONS], share = text_equals(kind_of(rope.parameters), "proportional") ? 1 : parameter(&rope, "partial_rotary_factor", 1);
+    if (share != 1 && !(supports(&rope, ROPE_PARTIAL) && share > 0 && share < 1))
         FAIL(folder->error, "a partial_rotary_factor of %g is not supported for this architecture", share);
-    if (json_get(rope.parameters, "full_attention") || json_get(rope.parameters, "mrope_section") ||
-        json_get(rope.parameters, "llama_4_scaling_beta"))
+    if (json_get(rope.parameters, "full_attention") || (json_get(rope.parameters, "mrope_section") && !supports(&rope, ROPE_SECTIONS)) ||
+        (json_get(rope.parameters, "llama_4_scaling_beta") && !supports(&rope, ROPE_TEMPERATURE)))
         return refuse(&rope);
     rope.base = parameter(&rope, "rope_theta", 0);
     rope.dimensions = (uint64_t)((double)config->sizes[SIZE_HEAD] * share);
@@ -136,7 +164,8 @@ bool rope_write(const SourceFolder *folder, const Config *config) {
     rope.factor = json_number(rope.parameters, "factor", length / rope.original_length);
     if (!(rope.base > 0 && rope.factor > 0 && rope.original_length > 1))
         FAIL(folder->error, "rope_theta, the rope's factor and its original length must be positive numbers");
-    if (support == ROPE_WITH_LONGROPE)
+    TRY((!supports(&rope, ROPE_SECTIONS) || write_sections(&rope)) && (!supports(&rope, ROPE_TEMPERATURE) || write_temperature(&rope)));
+    if (supports(&rope, ROPE_LONGROPE))
         TRY(setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope.original_length));
     return setting_put(folder, "rope.freq_base", VALUE_F32, rope.base) &&
            setting_put(folder, "rope.dimension_count", VALUE_U32, (double)rope.dimensions) && write_scaling(&rope);

@@ -19,6 +19,10 @@ bool setting_put(const SourceFolder *folder, const char *key, ValueType type, do
 
 static bool write_rules(const SourceFolder *folder, const Config *config, const SettingRule *rule) {
     for (; rule && rule->key; rule++) {
+        if (rule->size) {
+            TRY(setting_put(folder, rule->key, VALUE_U32, (double)config->sizes[rule->size]));
+            continue;
+        }
         const cJSON *value = json_get(config->values, rule->name);
         if (value && !cJSON_IsNumber(value) && !cJSON_IsBool(value))
             FAIL(folder->error, "%s is %s, not a number", rule->name, json_show(folder->arena, value, folder->error));
@@ -28,25 +32,21 @@ static bool write_rules(const SourceFolder *folder, const Config *config, const 
     return true;
 }
 
-static bool is_sliding(const cJSON *layer_type) {
-    return cJSON_IsString(layer_type) && text_equals(layer_type->valuestring, "sliding_attention");
+bool setting_put_list(const SourceFolder *folder, const char *key, ValueType type, const void *items, size_t count) {
+    const char *name = arena_format(folder->arena, folder->error, "%s.%s", model_architecture(folder->model), key);
+    return name && metadata_set(folder->arena, &folder->model->metadata, name,
+                                (Value){VALUE_ARRAY, type, count, items, count * value_traits(type)->size}, folder->error);
 }
 
-// llama.cpp can only give every Nth layer full attention.
+bool setting_put_text(const SourceFolder *folder, const char *key, const char *text) {
+    const char *name = arena_format(folder->arena, folder->error, "%s.%s", model_architecture(folder->model), key);
+    return name && metadata_set_string(folder->arena, &folder->model->metadata, name, text, folder->error);
+}
+
 static bool write_sliding_pattern(const SourceFolder *folder, const Config *config) {
-    const cJSON *types = json_get(config->values, "layer_types");
-    uint64_t period = 0, layer = 0;
-    JSON_EACH(type, types) {
-        layer++;
-        period = !period && !is_sliding(type) ? layer : period;
-        if (is_sliding(type) == (period && layer % period == 0))
-            return config_refuse(folder->arena, "layer_types", types, folder->error);
-    }
     if (!json_get(config->values, "sliding_window"))
         return config_refuse(folder->arena, "sliding_window", NULL, folder->error);
-    const double stated = json_number(config->values, "sliding_window_pattern", 0);
-    return setting_put(folder, "attention.sliding_window_pattern", VALUE_U32,
-                       types ? (double)(period ? period : layer + 1) : stated);
+    return setting_put(folder, "attention.sliding_window_pattern", VALUE_U32, (double)config->period);
 }
 
 static bool check_attention_scale(const SourceFolder *folder, const Config *config) {
@@ -87,8 +87,9 @@ bool settings_write(const SourceFolder *folder, const Config *config) {
         {0},
     };
     const Architecture *architecture = config->architecture;
-    TRY(write_rules(folder, config, common) && write_context_length(folder, config));
-    TRY(setting_put(folder, "vocab_size", VALUE_U32, (double)config->sizes[SIZE_VOCABULARY]));
+    if (!config->is_tower)
+        TRY(write_rules(folder, config, common) && write_context_length(folder, config) &&
+            setting_put(folder, "vocab_size", VALUE_U32, (double)config->sizes[SIZE_VOCABULARY]));
     for (size_t i = 0; i < MAX_RULE_LISTS; i++)
         TRY(write_rules(folder, config, architecture->settings[i]));
     if (config->sizes[SIZE_TOKEN_TYPES])
@@ -96,5 +97,6 @@ bool settings_write(const SourceFolder *folder, const Config *config) {
                                 config->sizes[SIZE_TOKEN_TYPES], folder->error));
     return check_attention_scale(folder, config) &&
            (!architecture->has_sliding_layers || write_sliding_pattern(folder, config)) &&
-           (architecture->rope == ROPE_NONE || rope_write(folder, config));
+           (!architecture->rope || rope_write(folder, config)) &&
+(!architecture->variation || architecture->variation->write(folder, config));
 }

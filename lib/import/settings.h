@@ -11,3 +11,5 @@ bool pooling_write(const SourceFolder *folder);
 
 // Sets "<architecture>.<key>" to a u32, f32 or bool.
 bool setting_put(const SourceFolder *folder, const char *key, ValueType type, double number);
+bool setting_put_text(const SourceFolder *folder, const char *key, const char *text);
+bool setting_put_list(const SourceFolder *folder, const char *key, ValueType type, const void *items, size_t count);

@@ -65,9 +65,10 @@ bool analysis_share_importance(const Analysis *analysis, Importance *importance)
     const Sensitivity *sensitivity = &analysis->sensitivity;
     importance->calibration_text = analysis->options.text.path;
     importance->calibration_chunks = analysis->chunks.count;
-    for (size_t i = 0; sensitivity->file && i < analysis->original->model.tensors.count; i++) {
+    for (size_t i = 0; i < analysis->original->model.tensors.count; i++) {
         const SensitivityPart *part = &sensitivity->parts[i];
-        TRY(!part->columns || (importance->tensors[i].absolute = tensor_from_file(analysis->arena, &sensitivity->file->input, part->importance, TYPE_F32, (Shape){1, {part->columns}}, analysis->error)));
+        importance->tensors[i].calibrated = part->columns;
+        TRY(!part->columns || !sensitivity->file || (importance->tensors[i].absolute = tensor_from_file(analysis->arena, &sensitivity->file->input, part->importance, TYPE_F32, (Shape){1, {part->columns}}, analysis->error)));
     }
     return true;
 }
@@ -80,7 +81,7 @@ bool analysis_find_result(const Analysis *analysis, const Model *target, Calibra
     for (size_t i = 0; i < target->tensors.count; i++)
         hash_mix(&id, &target->tensors.items[i].data->type, sizeof(TensorType));
     TRY((*path = file_named(analysis, "result", id)) &&
-        calibrated_lay_out(analysis->arena, &analysis->original->model, target, &analysis->sensitivity, analysis->options.distill, result, analysis->error));
+        calibrated_lay_out(analysis->arena, analysis->original, target, &analysis->sensitivity, analysis->options.distill, result, analysis->error));
     result->file = work_file_find(analysis->arena, *path, result->size);
     return true;
 }

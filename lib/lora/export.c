@@ -79,8 +79,8 @@ static bool check_expressible(const Exporter *exporter, const Change *change) {
     if (is_table && !name_index_find(&exporter->names, OUTPUT_TENSOR))
         FAIL(exporter->error, "llama.cpp can adapt the embedding or the output layer only in a base that has both as "
                               "weights; merge it with lora-merge instead");
-    if (change->is_table && !is_table)
-        FAIL(exporter->error, "llama.cpp does not adapt this table; merge it with lora-merge instead");
+    if ((change->is_table && !is_table) || change->merge_only)
+        FAIL(exporter->error, "llama.cpp does not adapt this tensor; merge it with lora-merge instead");
     if (!original && exporter->base->tensors.count)
         FAIL(exporter->error, "the model has no tensor %s", change->target);
     return !original || !change->left ||

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "import/modules.h"
+#include "import/transforms.h"
 #include "import/weights.h"
 #include "lora/peft_config.h"
 #include "lora/peft_experts.h"
@@ -18,7 +19,8 @@ typedef struct {
     const SourceFolder *folder;
     const cJSON *config;
     Checkpoint checkpoint;
-    uint64_t head_size, expert_count;
+    Layout layout;
+    uint64_t expert_count;
     Adapter *adapter;
     struct {
         Stack *items;
@@ -68,7 +70,7 @@ static bool read_factors(const Reader *reader, const char *module, const char *p
 
 static bool transform(const Reader *reader, const ModuleRule *rule, const Tensor **part) {
     return !*part ||
-           (*part = module_transform(reader->folder->arena, rule, reader->head_size, *part, reader->folder->error));
+           (*part = transform_apply(reader->folder->arena, rule->transform, &reader->layout, *part, reader->folder->error));
 }
 
 static bool add_change(Reader *reader, ModuleMatch match, const char *suffix, Change change) {
@@ -77,6 +79,7 @@ static bool add_change(Reader *reader, ModuleMatch match, const char *suffix, Ch
         return true;
     TRY(change.target = arena_format(folder->arena, folder->error, "%s%s",
                                      module_name(match.rule->target, match.layer, 0).text, suffix));
+    change.merge_only = match.rule->merge_only;
     if (!match.is_expert) {
         TRY_APPEND(folder->arena, &reader->adapter->changes, folder->error, change);
         return true;
@@ -94,9 +97,20 @@ static bool add_change(Reader *reader, ModuleMatch match, const char *suffix, Ch
     return true;
 }
 
+static bool add_module(Reader *reader, ModuleMatch match, Change weight, Change bias) {
+    const ModuleRule *rule = match.rule;
+    if (rule->any_shape || rule->whole_name)
+        FAIL(reader->folder->error, "changes to this kind of module are not supported");
+    TRY(transform(reader, rule, &weight.replacement) && transform(reader, rule, &bias.replacement) && transform(reader, rule, &bias.addend));
+    TRY(!weight.left || transform_factors(reader->folder->arena, rule->transform, &reader->layout, &weight.left, &weight.right, &weight.magnitudes, reader->folder->error));
+    return add_change(reader, match, ".weight", weight) && add_change(reader, match, ".bias", bias);
+}
+
 static bool read_module(Reader *reader, const char *module) {
     const SourceFolder *folder = reader->folder;
-    const ModuleMatch match = module_match(model_architecture(folder->model), module_name_within_model(module));
+    const char *name = module_renumber_deepstack(folder, module_name_within_model(module));
+    TRY(name);
+    const ModuleMatch match = module_match(model_architecture(folder->model), name);
     if (!match.rule)
         FAIL(folder->error, "a model of the architecture '%s' has no such module", model_architecture(folder->model));
     const char *parameter = arena_format(folder->arena, folder->error, "%s.weight", module);
@@ -111,13 +125,12 @@ static bool read_module(Reader *reader, const char *module) {
     if (weight.left ? json_flag(reader->config, "use_dora", false) != (weight.magnitudes != NULL)
                     : weight.magnitudes || bias.addend)
         FAIL(folder->error, "its factors, its DoRA magnitudes and use_dora do not agree");
-    TRY(transform(reader, match.rule, &weight.replacement) && transform(reader, match.rule, &bias.replacement) &&
-        transform(reader, match.rule, &bias.addend));
-    if (match.rule->transform == INTERLEAVED)
-        TRY(transform(reader, match.rule, &weight.left) && transform(reader, match.rule, &weight.magnitudes));
     if (text_equals(match.rule->target, "token_embd"))
         reader->adapter->shares_embedding = !peft_config_lists(reader->config, "modules_to_save", module);
-    return add_change(reader, match, ".weight", weight) && add_change(reader, match, ".bias", bias);
+    // One module can become several tensors, whose rules follow each other.
+    for (ModuleMatch part = match; part.rule->source && text_equals(part.rule->source, match.rule->source); part.rule++)
+        TRY(add_module(reader, part, weight, bias));
+    return true;
 }
 
 // PEFT wraps the experts module once for each parameter, so with both, gate_up_proj's factors lie one base_layer
@@ -134,13 +147,15 @@ static bool read_fused_experts(Reader *reader, const char *module) {
     if (!peft_config_lists(reader->config, "target_parameters", down ? down_path : gate_up_path))
         FAIL(folder->error, "target_parameters does not say which parameter it adapts");
     // Earlier versions, and those too old to state theirs, took an expert's outputs for its inputs.
-    const bool transposed = strverscmp(json_string(reader->config, "peft_version"), "0.19.1") < 0;
+    const Architecture *architecture = architecture_named(model_architecture(folder->model));
+    const bool alternating = architecture && architecture->alternating_experts; // those are stored the other way round
+    const bool transposed = !alternating && strverscmp(json_string(reader->config, "peft_version"), "0.19.1") < 0;
     Change fused = {.source_name = module};
     TRY(read_factors(reader, module, down ? down_path : gate_up_path, max_u64(reader->expert_count, 1), &fused));
     for (size_t i = down ? 2 : 0; fused.left && i < (down ? 3 : 2); i++) {
         const char *name = arena_format(folder->arena, folder->error, "%.*s.0.%s", length, module, projections[i]);
         Change change = fused;
-        const FusedLayout layout = {reader->expert_count, down ? 0 : i, down ? 1 : 2, transposed};
+        const FusedLayout layout = {reader->expert_count, down ? 0 : i, down ? 1 : 2, transposed, alternating};
         TRY(name && experts_unfuse(folder->arena, layout, &change, folder->error));
         ModuleMatch match = module_match(model_architecture(folder->model), module_name_within_model(name));
         if (!match.rule)
@@ -167,12 +182,28 @@ static bool read_tensor(Reader *reader, const StoredTensor *stored) {
     return true;
 }
 
+// A multimodal model is two files, and each takes its own share of an adapter.
+static bool read_tensors(Reader *reader) {
+    const SourceFolder *folder = reader->folder;
+    const bool projector = text_equals(model_architecture(folder->model), "clip");
+    size_t elsewhere = 0;
+    for (size_t i = 0; i < reader->checkpoint.tensors.count; i++) {
+        const StoredTensor *stored = &reader->checkpoint.tensors.items[i];
+        if (module_is_not_text(stored->name) != projector)
+            elsewhere++;
+        else if (!read_tensor(reader, stored))
+            FAIL_WITHIN(folder->error, "%s: %s", folder->path, stored->name);
+    }
+    const char *other = projector ? "the text model" : "the vision or audio tower";
+    if (elsewhere && elsewhere == reader->checkpoint.tensors.count)
+        FAIL(folder->error, "%s: it changes only %s, which is another file", folder->path, other);
+    return !elsewhere || notes_add(folder->notes, projector ? NOTE_INFO : NOTE_WARNING, folder->error, "%s also changes %s; merge it into that file too", folder->path, other);
+}
+
 bool peft_adapter_read(const SourceFolder *folder, Adapter *adapter) {
     const Model *base = folder->model;
-    const uint64_t width = model_number(base, "embedding_length", 0),
-                   heads = max_u64(model_number(base, "attention.head_count", 1), 1);
     Reader reader = {folder, peft_config_read(folder),
-                     .head_size = model_number(base, "attention.key_length", width / heads),
+                     .layout = layout_of(base),
                      .expert_count = min_u64(model_number(base, "expert_count", 0), 1 << 16), .adapter = adapter};
     Checkpoint *checkpoint = &reader.checkpoint;
     TRY(reader.config && checkpoint_open(folder, "adapter_model", "adapter_model", checkpoint));
@@ -185,9 +216,7 @@ bool peft_adapter_read(const SourceFolder *folder, Adapter *adapter) {
             FAIL(folder->error, "%s: %s is %s, not F32, F16 or BF16", folder->path, stored->name, stored->type_name);
     }
     TRY(checkpoint_index(folder, checkpoint));
-    for (size_t i = 0; i < checkpoint->tensors.count; i++)
-        if (!read_tensor(&reader, &checkpoint->tensors.items[i]))
-            FAIL_WITHIN(folder->error, "%s: %s", folder->path, checkpoint->tensors.items[i].name);
+    TRY(read_tensors(&reader));
     for (size_t i = 0; i < reader.stacks.count; i++) {
         Change stacked;
         if (!experts_stack(folder->arena, reader.stacks.items[i].experts, reader.expert_count, &stacked, folder->error))

@@ -5,11 +5,6 @@
 
 #include <inttypes.h>
 
-static const Tensor *stack(Arena *arena, const Tensor *const *matrices, uint64_t count, Error *error) {
-    const Shape shape = {3, {tensor_columns(matrices[0]), tensor_rows(matrices[0]), count}};
-    return tensor_reshape(arena, tensor_join_rows(arena, matrices, count, error), shape, error);
-}
-
 bool experts_stack(Arena *arena, const Change *experts, uint64_t count, Change *stacked, Error *error) {
     const Change *model = experts;
     while (!model->target)
@@ -29,8 +24,8 @@ bool experts_stack(Arena *arena, const Change *experts, uint64_t count, Change *
         magnitudes[i] = expert->magnitudes;
     }
     *stacked = (Change){model->target, model->source_name, .scale = 1};
-    return (stacked->left = stack(arena, lefts, count, error)) &&
-           (stacked->right = stack(arena, rights, count, error)) &&
+    return (stacked->left = tensor_stack(arena, lefts, count, error)) &&
+           (stacked->right = tensor_stack(arena, rights, count, error)) &&
            (!model->magnitudes || (stacked->magnitudes = tensor_join_rows(arena, magnitudes, count, error)));
 }
 
@@ -50,9 +45,10 @@ bool experts_unfuse(Arena *arena, FusedLayout layout, Change *change, Error *err
     for (uint64_t expert = 0; expert < count; expert++) {
         const Tensor *a = tensor_slice_rows(arena, change->right, expert * rank, rank, error);
         const Tensor *b = tensor_slice_rows(arena, all_b, expert * b_rows, b_rows, error);
-        TRY(lefts[expert] = tensor_slice_rows(arena, layout.transposed ? tensor_transpose(arena, a, error) : b,
-                                              layout.part * rows, rows, error));
+        const Tensor *both = layout.transposed ? tensor_transpose(arena, a, error) : b;
+        TRY(lefts[expert] = layout.alternating && layout.parts > 1 ? tensor_every_other_row(arena, both, (uint32_t)layout.part, error)
+                                                                   : tensor_slice_rows(arena, both, layout.part * rows, rows, error));
         TRY(rights[expert] = layout.transposed ? tensor_transpose(arena, b, error) : a);
     }
-    return (change->left = stack(arena, lefts, count, error)) && (change->right = stack(arena, rights, count, error));
+    return (change->left = tensor_stack(arena, lefts, count, error)) && (change->right = tensor_stack(arena, rights, count, error));
 }

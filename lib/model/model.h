@@ -28,6 +28,7 @@ typedef struct {
         size_t count;
     } files;
     bool imported;      // from a folder, or with adapters: the files are not just its own GGUFs
+    bool from_folder;
     bool ends_unpadded; // a file without tensors may stop right after its header, and its copy should too
 } Model;
 

@@ -66,6 +66,7 @@ static const char *const kept_in_other_models[] = {
     "*final_layer.*",
     "proj_out.*",
     "head.*",
+    "mm.input_projection.*",
 };
 
 static bool matches_any(const char *name, const char *const *patterns, size_t count) {

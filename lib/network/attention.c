@@ -3,44 +3,92 @@
 
 #include <math.h>
 
-static gk_tensor *as_heads(const Pass *pass, gk_tensor *x, size_t heads) {
+// Each is [head size, heads, tokens, chunks].
+typedef struct {
+    gk_tensor *queries, *keys, *values;
+    gk_tensor *gates; // optional
+} Heads;
+
+gk_tensor *pass_heads(const Pass *pass, gk_tensor *x, size_t heads) {
     TRY(x);
     if (!heads || node_columns(x) % heads)
         return pass_refuse(pass, "layer %zu's attention does not divide into %zu heads", pass->layer, heads);
     return gk_reshape(x, GK_SHAPE(node_columns(x) / heads, heads, pass->chunks.length, pass->chunks.count));
 }
 
-// 0 for full attention.
-static size_t window_of(const Pass *pass) {
-    const size_t usual = pass->network->design->sliding_period;
-    const size_t period = pass_count(pass, "attention.sliding_window_pattern", usual);
-    return usual && (!period || (pass->layer + 1) % period) ? pass_count(pass, "attention.sliding_window", 0) : 0;
+gk_tensor *pass_join_heads(const Pass *pass, gk_tensor *x) {
+    return x ? gk_reshape(x, GK_SHAPE(node_columns(x) * node_size(x, 1), pass->chunks.length, pass->chunks.count)) : NULL;
+}
+
+// The pattern is a period, or a flag for each layer.
+static bool is_sliding(const Pass *pass) {
+    const size_t usual = pass->network->design->sliding_period, pattern = pass_count(pass, "attention.sliding_window_pattern", usual);
+    const MetadataEntry *stated = model_setting(&pass->network->model, "attention.sliding_window_pattern");
+    const bool listed = stated && stated->value.type == VALUE_ARRAY;
+    return usual && pass_count(pass, "attention.sliding_window", 0) && (listed ? pattern : !pattern || (pass->layer + 1) % pattern);
+}
+
+static Heads project(Pass *pass, gk_tensor *x, bool own_keys) {
+    const size_t heads = pass_count(pass, "attention.head_count", 0), key_heads = pass_count(pass, "attention.head_count_kv", heads);
+    if (pass_has(pass, "attn_qkv")) {
+        gk_tensor *all = pass_heads(pass, pass_linear(pass, "attn_qkv", x), heads + 2 * key_heads);
+        return (Heads){gk_slice(all, 1, 0, heads), gk_slice(all, 1, heads, key_heads), gk_slice(all, 1, heads + key_heads, key_heads)};
+    }
+    Heads own = {pass_heads(pass, pass_linear(pass, "attn_q", x), heads)};
+    if (own_keys) {
+        own.values = own.keys = pass_heads(pass, pass_linear(pass, "attn_k", x), key_heads);
+        if (pass_has(pass, "attn_v") || !pass->network->design->norms_values)
+            own.values = pass_heads(pass, pass_linear(pass, "attn_v", x), key_heads);
+    }
+    if (own.queries && pass->network->design->gates_attention) {
+        const size_t size = node_columns(own.queries) / 2;
+        own.gates = gk_slice(own.queries, 0, size, size);
+        own.queries = gk_slice(own.queries, 0, 0, size);
+    }
+    return own;
+}
+
+// Later tokens get sharper attention, a step for each original context.
+static gk_tensor *apply_temperature(const Pass *pass, gk_tensor *queries) {
+    const float rise = network_real(pass->network, "attention.temperature_scale", 0);
+    const size_t step = pass_count(pass, "rope.scaling.original_context_length", pass_count(pass, "context_length", 0));
+    if (rise == 0 || !step || pass->chunks.length <= step)
+        return queries;
+    gk_tensor *factors = node_constant(pass->graph, TYPE_F32, GK_SHAPE(1, 1, pass->chunks.length));
+    for (size_t i = 0, steps = 0; factors && i < pass->chunks.length; steps = ++i / step)
+        *float_row(factors, i) = 1 + rise * log1pf((float)steps);
+    return gk_mul(queries, factors);
+}
+
+// The last two layers with keys of their own leave them in the state: a sliding one, then a full one.
+static void share_keys(Pass *pass, Heads *heads, bool sliding, bool own_keys) {
+    const size_t half = pass->network->shared_keys[sliding] / 2;
+    gk_tensor **carried = &pass->carried[sliding];
+    if (own_keys && half && pass->layer + 2 >= pass->network->layers_with_keys)
+        *carried = gk_concat(pass_join_heads(pass, heads->keys), pass_join_heads(pass, heads->values), 0);
+    if (own_keys)
+        return;
+    const size_t key_heads = pass_count(pass, "attention.head_count_kv", 1);
+    heads->keys = pass_heads(pass, gk_slice(*carried, 0, 0, half), key_heads);
+    heads->values = pass_heads(pass, gk_slice(*carried, 0, half, half), key_heads);
 }
 
 gk_tensor *pass_attention(Pass *pass, gk_tensor *x) {
     const Network *network = pass->network;
     const Design *design = network->design;
-    const size_t heads = pass_count(pass, "attention.head_count", 0),
-                 key_heads = pass_count(pass, "attention.head_count_kv", heads);
-    gk_tensor *queries = NULL, *keys = NULL, *values = NULL; // [head size, heads, tokens, chunks]
-    if (pass_has(pass, "attn_qkv")) {
-        gk_tensor *all = as_heads(pass, pass_linear(pass, "attn_qkv", x), heads + 2 * key_heads);
-        queries = gk_slice(all, 1, 0, heads);
-        keys = gk_slice(all, 1, heads, key_heads);
-        values = gk_slice(all, 1, heads + key_heads, key_heads);
-    } else {
-        queries = as_heads(pass, pass_linear(pass, "attn_q", x), heads);
-        keys = as_heads(pass, pass_linear(pass, "attn_k", x), key_heads);
-        values = as_heads(pass, pass_linear(pass, "attn_v", x), key_heads);
+    const bool sliding = is_sliding(pass), own_keys = pass->layer < network->layers_with_keys;
+    Heads heads = project(pass, x, own_keys);
+    heads.queries = apply_temperature(pass, pass_rope(pass, pass_optional_norm(pass, "attn_q_norm", heads.queries), sliding));
+    if (own_keys) {
+        heads.values = design->norms_values ? gk_rms_norm(heads.values, NULL, network->epsilon) : heads.values;
+        heads.keys = pass_rope(pass, pass_optional_norm(pass, "attn_k_norm", heads.keys), sliding);
     }
-    gk_attention_settings settings = {.cap = network_real(network, "attn_logit_softcapping", design->attention_cap),
-                                      .causal = true,
-                                      .window = window_of(pass)};
-    if (network->layers == design->wide_scale_layers)
-        settings.scale = sqrtf((float)heads / (float)network->width);
-    queries = pass_rope(pass, pass_optional_norm(pass, "attn_q_norm", queries), settings.window);
-    keys = pass_rope(pass, pass_optional_norm(pass, "attn_k_norm", keys), settings.window);
-    gk_tensor *mixed = gk_attention(queries, keys, values, &settings);
-    TRY(mixed);
-    return pass_linear(pass, "attn_output", gk_reshape(mixed, shape_with(x->shape, 0, node_columns(mixed) * heads)));
+    share_keys(pass, &heads, sliding, own_keys);
+
+    gk_attention_settings settings = {design->attention_scale, network_real(network, "attn_logit_softcapping", design->attention_cap), true,
+                                      sliding ? pass_count(pass, "attention.sliding_window", 0) : 0, pass_tensor(pass, "attn_sinks", ".weight", true)};
+    if (heads.queries && network->layers == design->wide_scale_layers)
+        settings.scale = sqrtf((float)node_size(heads.queries, 1) / (float)network->width);
+    gk_tensor *mixed = gk_attention(heads.queries, heads.keys, heads.values, &settings);
+    return pass_output(pass, "attn_output", pass_join_heads(pass, heads.gates ? gk_gate(heads.gates, GK_SIGMOID, mixed) : mixed));
 }

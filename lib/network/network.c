@@ -1,6 +1,7 @@
 // Opens a model as a network, and checks it by building every step without weights.
 #include "network/network.h"
 
+#include "model/layers.h"
 #include "model/roles.h"
 #include "network/pass.h"
 
@@ -65,18 +66,36 @@ static bool read_sizes(Network *network, Error *error) {
     network->vocabulary = tensor_rows(embedding->data);
     if (output && tensor_rows(output->data) != network->vocabulary)
         FAIL(error, "the embedding and the output layer have different numbers of tokens");
-    network->layers = network_count(network, "block_count", 0, 0);
+    const size_t blocks = network_count(network, "block_count", 0, 0), shared = network_count(network, "attention.shared_kv_layers", 0, 0);
+    network->layers = blocks - min_u64(network_count(network, "nextn_predict_layers", 0, 0), blocks);
+    network->layers_with_keys = network->layers - shared;
+    if (shared && shared + 2 > network->layers)
+        FAIL(error, "too many of its layers share their keys");
+    for (size_t sliding = 0; shared && sliding < 2; sliding++) {
+        const size_t layer = network->layers_with_keys - 1 - sliding;
+        network->shared_keys[sliding] = 2 * network_count(network, "attention.head_count_kv", layer, 1) *
+                                        network_count(network, sliding ? "attention.key_length_swa" : "attention.key_length", layer, 1);
+        network->state_width += network->shared_keys[sliding];
+    }
     network->epsilon = network_real(
         network, network->design->layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon",
         1e-5F);
     return true;
 }
 
+// Layers that predict further tokens are not run, and files may hold keys for the layers that share earlier ones.
+static bool may_be_unread(const Network *network, const char *name) {
+    const char *rest = NULL;
+    const int64_t layer = layer_of(name, &rest);
+    return text_starts_with(name, "rope_f") || layer >= (int64_t)network->layers ||
+           (layer >= (int64_t)network->layers_with_keys && text_matches_any(rest, "attn_[kv]*"));
+}
+
 // A tensor that no step reads means that the model does something that this forward pass does not.
-static bool check_steps(Network *network, size_t length, gk_graph *graph, bool *used, Error *error) {
+static bool check_steps(Network *network, size_t length, gk_graph *graph, Error *error) {
     for (size_t step = 0; step <= network_steps(network); step++) {
         gk_graph_clear(graph);
-        Pass pass = {network, graph, {.length = length, .count = 1}, .used = used};
+        Pass pass = {network, graph, {.length = length, .count = 1}, .outline = true};
         gk_tensor *state = pass_input(&pass, NULL), *result = pass_step(&pass, step, state);
         if (result && step < network_steps(network) && !shape_same(result->shape, state->shape))
             node_fail("state", state, result, "the tensors' sizes do not fit each other");
@@ -84,7 +103,7 @@ static bool check_steps(Network *network, size_t length, gk_graph *graph, bool *
             FAIL(error, "%s", graph->error.message);
     }
     for (size_t i = 0; i < network->model.tensors.count; i++)
-        if (!used[i] && !text_starts_with(network_tensor(network, i)->name, "rope_factors_"))
+        if (!network->tensor_uses[i].read && !may_be_unread(network, network_tensor(network, i)->name))
             FAIL(error, "tensor %s has no place in the %s forward pass", network_tensor(network, i)->name,
                  network->design->name);
     return true;
@@ -94,9 +113,9 @@ static bool check_network(Arena *arena, Network *network, size_t length, Error *
     TRY((network->design = design_named(model_architecture(&network->model))) ||
         refuse_architecture(&network->model, error));
     TRY(read_sizes(network, error));
-    bool *used = ARENA_NEW(arena, bool, network->model.tensors.count, error);
-    gk_graph *graph = used ? graph_new(&(Execution){.threads = 1}, error) : NULL;
-    const bool ok = graph && check_steps(network, length, graph, used, error);
+    TRY(network->tensor_uses = ARENA_NEW(arena, TensorUse, network->model.tensors.count, error));
+    gk_graph *graph = graph_new(&(Execution){.threads = 1}, error);
+    const bool ok = graph && check_steps(network, length, graph, error);
     gk_graph_free(graph);
     return ok;
 }

@@ -9,13 +9,20 @@
 #include "tensor/progress.h"
 
 typedef struct {
+    bool read, multiplied;
+} TensorUse;
+
+typedef struct {
     Model model; // its tensors may be replaced by others of the same shape
     const char *path;
     const Design *design;
     NameIndex names;
     size_t layers, width, state_width, vocabulary;
+    size_t layers_with_keys; // the later ones share theirs
+    size_t shared_keys[2];   // the values in the state for that, of full and of sliding layers
     float epsilon;
     size_t embedding, output; // tensors; the same one if they are tied
+    TensorUse *tensor_uses;
     void **loaded;            // by tensor
 } Network;
 

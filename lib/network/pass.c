@@ -49,15 +49,15 @@ static const ModelTensor *require(const Pass *pass, const char *name, const char
     else if (!type_can_decode(tensor->data->type) || !tensor_weights(tensor->data) ||
              shape_used_rank(&tensor->data->shape) > GK_AXES)
         pass_refuse(pass, "tensor %s does not hold weights", tensor->name);
-    else if (pass->used)
-        pass->used[index_of(pass, tensor)] = true;
+    else if (pass->outline)
+        pass->network->tensor_uses[index_of(pass, tensor)].read = true;
     return pass->graph->failed ? NULL : tensor;
 }
 
 gk_tensor *pass_tensor(Pass *pass, const char *name, const char *suffix, bool optional) {
     TRY(!optional || find(pass, name, suffix));
     const ModelTensor *tensor = require(pass, name, suffix);
-    TRY(tensor && (pass->used || load(pass, tensor) || graph_fail(pass->graph)));
+    TRY(tensor && (pass->outline || load(pass, tensor) || graph_fail(pass->graph)));
     const Shape *shape = &tensor->data->shape;
     gk_tensor *node =
         gk_input(pass->graph, (gk_type)tensor->data->type,
@@ -97,7 +97,7 @@ gk_tensor *pass_lookup(Pass *pass, const char *name, size_t column, size_t colum
                       GK_SHAPE(round_up(skipped + columns, block), pass->chunks.length, pass->chunks.count));
     Lookup lookup = {tensor->data, pass->chunks.tokens, column - skipped, rows};
     TRY(rows);
-    if (!pass->used && !(tensor_prepare(tensor->data, graph->execution.isa, graph->execution.threads, &graph->error) &&
+    if (!pass->outline && !(tensor_prepare(tensor->data, graph->execution.isa, graph->execution.threads, &graph->error) &&
                          run_tasks_with(graph->workers, chunks_tokens(pass->chunks), look_up, &lookup,
                                         graph->execution.threads, &graph->error))) {
         model_blame_tensor(tensor, &graph->error);
@@ -112,6 +112,7 @@ gk_tensor *pass_multiply(Pass *pass, const char *name, Use use) {
         return pass_refuse(pass, "tensor %s has too many dimensions", weights->name);
     TRY(use.output = use.ends ? node_matmul_groups(weights, use.input, use.ends) : gk_matmul(weights, use.input));
     use.tensor = index_of(pass, find(pass, name, ".weight"));
+    pass->network->tensor_uses[use.tensor].multiplied = true;
     pass->uses[pass->use_count++] = use;
     return use.output;
 }
@@ -123,6 +124,10 @@ static gk_tensor *add_bias(Pass *pass, const char *name, gk_tensor *x) {
 
 gk_tensor *pass_linear(Pass *pass, const char *name, gk_tensor *x) {
     return add_bias(pass, name, pass_multiply(pass, name, (Use){.input = x}));
+}
+
+gk_tensor *pass_output(Pass *pass, const char *name, gk_tensor *x) {
+    return add_bias(pass, name, pass_multiply(pass, name, (Use){.input = x, .writes_state = true}));
 }
 
 gk_tensor *pass_norm(Pass *pass, const char *name, gk_tensor *x) {

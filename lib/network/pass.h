@@ -11,7 +11,7 @@ enum { MAX_USES = 24 };
 typedef struct {
     size_t tensor;
     gk_tensor *input, *output;
-    gk_tensor *ends, *tokens; // for experts, whose rows are sorted: each one's last row, and each row's token
+    gk_tensor *ends; // for experts or heads, whose rows are sorted: the row after each one's last
     bool writes_state;        // its output is added to the state as it is
 } Use;
 
@@ -23,11 +23,12 @@ struct Pass {
     // Optional: stands in for a weight tensor's node.
     gk_tensor *(*adjust)(void *context, size_t tensor, gk_tensor *weights);
     void *context;
-    bool *used; // if set, marks the tensors that the step reads, and loads none
+    bool outline; // loads no weights, and marks the tensors that the step uses
 
     char prefix[32]; // of the step's tensors
     size_t layer;
     gk_tensor *embedded; // in step 0: the embedding's rows
+    gk_tensor *carried[2]; // the rest of the state: the shared keys and values of full and of sliding layers
     Use uses[MAX_USES];
     size_t use_count;
 };
@@ -48,6 +49,7 @@ gk_tensor *pass_tensor(Pass *pass, const char *name, const char *suffix, bool op
 gk_tensor *pass_lookup(Pass *pass, const char *name, size_t column, size_t columns);
 // These add the bias, if there is one.
 gk_tensor *pass_linear(Pass *pass, const char *name, gk_tensor *x);
+gk_tensor *pass_output(Pass *pass, const char *name, gk_tensor *x); // one that ends a branch
 gk_tensor *pass_norm(Pass *pass, const char *name, gk_tensor *x);
 // `x` itself if the model has no such norm.
 gk_tensor *pass_optional_norm(Pass *pass, const char *name, gk_tensor *x);
@@ -60,7 +62,22 @@ static inline size_t pass_count(const Pass *pass, const char *name, size_t fallb
     return network_count(pass->network, name, pass->layer, fallback);
 }
 
-gk_tensor *pass_positions(const Pass *pass);
+// Between [heads * size, tokens, chunks] and [size, heads, tokens, chunks].
+gk_tensor *pass_heads(const Pass *pass, gk_tensor *x, size_t heads);
+gk_tensor *pass_join_heads(const Pass *pass, gk_tensor *x);
 gk_tensor *pass_rope(Pass *pass, gk_tensor *x, bool sliding);
+// What DeepSeek's YaRN multiplies both queries and keys by.
+float pass_yarn_sharpening(const Pass *pass);
+
+// Each is [experts used, tokens, chunks].
+typedef struct {
+    gk_tensor *experts, *shares;
+} Choices;
+
+Choices pass_route(Pass *pass, gk_tensor *x);
+
+// The branches. `x` is the normed state.
 gk_tensor *pass_attention(Pass *pass, gk_tensor *x);
-gk_tensor *pass_feed_forward(Pass *pass, gk_tensor *x);
+gk_tensor *pass_latent_attention(Pass *pass, gk_tensor *x);
+gk_tensor *pass_linear_attention(Pass *pass, gk_tensor *x);
+gk_tensor *pass_feed_forward(Pass *pass, gk_tensor *state, gk_tensor *x);

@@ -117,7 +117,7 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
             return model_blame_tensor(tensor, worker->error);
     double sensitivity = 0;
     TRY(find_sensitivity(predictor, index, &sample, &sensitivity, worker));
-    const bool guided = found->measured || predictor->importance->calibration_text;
+    const bool guided = found->measured || found->calibrated;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         // Large errors do more harm than their squares say.
         const double share = sample.energy > 0 ? fmin(sample.errors[i] / sample.energy, 0.9) : 0;

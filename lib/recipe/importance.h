@@ -15,6 +15,7 @@ typedef struct {
     const ImatrixEntry *entry; // where that came from
     const Tensor *absolute; // from calibration: the KL divergence for a squared error in each column
     const Tensor *estimate; // from the norm that feeds the tensor, if it has no entry
+    bool calibrated;
 } TensorImportance;
 
 typedef struct {

@@ -129,7 +129,7 @@ static bool report_departures(const Departures *departures, const Preset *preset
 
 bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options, Budget *budget,
                   const Importance *importance, Decision *decisions, Notes *notes, Error *error) {
-    const bool calibrated = importance->calibration_text, guided = importance->entries_used || calibrated;
+    const bool guided = importance->entries_used || importance->calibration_text;
     TRY(choose_types(arena, model, preset, options, guided, decisions, notes, error));
     TRY(preset->mix != MIX_AUTO || spend_budget(arena, model, budget, decisions, error));
     const bool language_model = is_language_model(model);
@@ -138,7 +138,7 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
     for (size_t i = 0; i < model->tensors.count; i++) {
         ModelTensor *tensor = &model->tensors.items[i];
         Decision *decision = &decisions[i];
-        const TensorType type = settle_type(tensor, preset, guided, calibrated || importance->tensors[i].measured,
+        const TensorType type = settle_type(tensor, preset, guided, importance->tensors[i].calibrated || importance->tensors[i].measured,
                                             language_model, decision, &departures);
         const Tensor *result = convert(arena, tensor, type, options, importance, i, decision, error);
         if (!result)
@@ -154,7 +154,7 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
 
     Metadata *metadata = &model->metadata;
     if (converted || preset->mix != MIX_COPY)
-        TRY(append_u32(arena, metadata, "general.quantization_version", 2, error));
+        TRY(append_u32(arena, metadata, KEY_QUANTIZATION_VERSION, 2, error));
     if (preset->mix != MIX_COPY)
         TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix == MIX_AUTO ? main_mix(model) : preset->mix, error));
     return !converted || (record_imatrix(arena, metadata, importance, used_imatrix, error) && record_calibration(arena, metadata, importance, error));

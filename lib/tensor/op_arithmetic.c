@@ -4,6 +4,8 @@
 #include "base/numbers.h"
 #include "tensor/worker.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -90,4 +92,25 @@ const Tensor *tensor_combine(Arena *arena, const Tensor *input, Arithmetic arith
 const Tensor *tensor_with_number(Arena *arena, const Tensor *input, Arithmetic arithmetic, float number, Error *error) {
     TRY(input);
     return tensor_combine(arena, input, arithmetic, tensor_constant(arena, &number, 1, error), (Patch){0}, error);
+}
+
+// C libraries differ in the last bit of exp, so this is a series for a small share of x, squared back up.
+static bool compute_negative_exp(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
+    TRY(tensor_compute(tensor->inputs[0], rect, out, worker));
+    for (float *value = out; value < (float *)out + rect_weights(rect); value++) {
+        const double share = (*value < -200 ? -200 : *value) / 1024.0;
+        double power = 1;
+        for (int term = 12; term; term--)
+            power = 1 + power * share / term;
+        for (int i = 0; i < 10; i++)
+            power *= power;
+        *value = power > FLT_MAX ? -INFINITY : (float)-power;
+    }
+    return true;
+}
+
+const Tensor *tensor_negative_exp(Arena *arena, const Tensor *input, Error *error) {
+    static const Op op = {"negative_exp", compute_negative_exp};
+    TRY(input = tensor_decode(arena, input, error));
+    return tensor_new(arena, sizeof(Tensor), (Tensor){&op, TYPE_F32, input->shape, {input}}, error);
 }

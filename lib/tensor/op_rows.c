@@ -88,6 +88,11 @@ const Tensor *tensor_join_rows(Arena *arena, const Tensor *const *inputs, size_t
     return tensor_new(arena, sizeof(Tensor), (Tensor){&op, upper->type, shape, {upper, lower}}, error);
 }
 
+const Tensor *tensor_stack(Arena *arena, const Tensor *const *matrices, size_t count, Error *error) {
+    const Shape shape = {3, {tensor_columns(matrices[0]), tensor_rows(matrices[0]), count}};
+    return tensor_reshape(arena, tensor_join_rows(arena, matrices, count, error), shape, error);
+}
+
 // Within one head, the even rows come from one run of the input and the odd rows from another.
 static bool compute_interleave(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
     const uint64_t size = tensor->parameters[0], end = rect.row + rect.rows;

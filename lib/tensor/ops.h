@@ -42,6 +42,14 @@ const Tensor *tensor_slice_rows(Arena *arena, const Tensor *input, uint64_t firs
 const Tensor *tensor_join_rows(Arena *arena, const Tensor *const *inputs, size_t count, Error *error);
 // In each run of `head_size` rows, or values of a vector, the two halves take turns.
 const Tensor *tensor_interleave_halves(Arena *arena, const Tensor *input, uint64_t head_size, Error *error);
+// Cuts each row into runs of `width`, which are whole blocks, and keeps the listed ones in that order.
+const Tensor *tensor_pick_runs(Arena *arena, const Tensor *input, uint64_t width, const uint32_t *runs, size_t count, Error *error);
+// Rows `first`, `first + 2` and so on.
+const Tensor *tensor_every_other_row(Arena *arena, const Tensor *input, uint32_t first, Error *error);
+// Matrices of one shape, along a third dimension.
+const Tensor *tensor_stack(Arena *arena, const Tensor *const *matrices, size_t count, Error *error);
+// MXFP4 from I8 rows of codes, the earlier of each two in the low bits, and of the blocks' exponents.
+const Tensor *tensor_repack_mxfp4(Arena *arena, const Tensor *codes, const Tensor *exponents, Error *error);
 // Of a matrix. A quantized one gives F32.
 const Tensor *tensor_transpose(Arena *arena, const Tensor *input, Error *error);
 
@@ -56,6 +64,9 @@ typedef struct {
 const Tensor *tensor_combine(Arena *arena, const Tensor *input, Arithmetic arithmetic, const Tensor *other, Patch patch,
                              Error *error);
 const Tensor *tensor_with_number(Arena *arena, const Tensor *input, Arithmetic arithmetic, float number, Error *error);
+
+// -exp(x), with the same bits everywhere.
+const Tensor *tensor_negative_exp(Arena *arena, const Tensor *input, Error *error);
 
 typedef struct {
     unsigned bits;         // of a code, up to 8; codes fill bytes from their lowest bits

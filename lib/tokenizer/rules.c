@@ -21,6 +21,7 @@ static const char *split_of(const cJSON *step) {
     if (is_type(step, "Digits") && json_flag(step, "individual_digits", false))
         return "\\p{N}";
     const char *expression = json_string(json_get(step, "pattern"), "Regex");
+    expression = text_starts_with(expression, LISTED_LETTERS_START) ? CASED_LETTERS : expression;
     const bool keeps_matches =
         text_equals(json_string(step, "behavior"), json_flag(step, "invert", false) ? "Removed" : "Isolated");
     return is_type(step, "Split") && keeps_matches && *expression ? expression : NULL;

@@ -25,6 +25,8 @@ static const Splitter splitters[] = {
     {"qwen35", false, {CONTRACTIONS "|" LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*" SPACES}},
     {"tekken", true, {CASED_WORDS("") "|\\p{N}" SYMBOLS("\\r\\n/") SPACES}, .adds_start = true},
     {"gpt-4o", false, {CASED_WORDS(CONTRACTIONS "?") "|\\p{N}{1,3}" SYMBOLS("\\r\\n/") SPACES}, "llama4"},
+    {"deepseek-llm", false, {"[\r\n]", CASED_LETTERS, "\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+", "\\s+$",
+      "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", "\\p{N}"}},
     {"deepseek-v3",
      false,
      {"\\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",

@@ -6,6 +6,10 @@
 
 #define GPT2_SPLIT "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+// tokenizer.json lists these letters range by range.
+#define CASED_LETTERS "\\s?\\p{L&}+"
+#define LISTED_LETTERS_START "\\s?[A-Za-z\u00b5\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u01ba"
+
 enum { MAX_SPLITS = 6 };
 
 typedef struct {

@@ -69,7 +69,7 @@ static bool compile_splits(Tokenizer *tokenizer, const char *const *splits, Erro
         int code = 0;
         PCRE2_SIZE offset = 0;
         tokenizer->splits[i] =
-            pcre2_compile((PCRE2_SPTR)splits[i], PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP, &code, &offset, NULL);
+            pcre2_compile((PCRE2_SPTR)splits[i], PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP | PCRE2_DOLLAR_ENDONLY, &code, &offset, NULL);
         if (!tokenizer->splits[i])
             FAIL(error, "PCRE2 cannot compile the pre-tokenizer (error %d)", code);
         pcre2_jit_compile(tokenizer->splits[i], PCRE2_JIT_COMPLETE);
@@ -98,13 +98,15 @@ Tokenizer *tokenizer_open(Arena *arena, const Metadata *metadata, Error *error) 
     Tokenizer *tokenizer = ARENA_NEW(arena, Tokenizer, 1, error);
     TRY(tokenizer && arena_defer(arena, release, tokenizer, error));
     tokenizer->arena = arena;
+    static const Splitter whole = {.adds_start = true}, lines = {.whole_words = true, {"[^\n]+|\n+"}, .adds_start = true};
     const char *family = metadata_string(metadata, "tokenizer.ggml.model", "none");
     const char *pre = metadata_string(metadata, "tokenizer.ggml.pre", "default");
     const bool sentencepiece = text_equals(family, "llama");
     tokenizer->byte_level = text_equals(family, "gpt2");
-    if (!sentencepiece && !tokenizer->byte_level)
+    const bool by_lines = text_equals(family, "gemma4"); // marked spaces, but merges by rank
+    if (!sentencepiece && !by_lines && !tokenizer->byte_level)
         FAIL(error, "its kind of tokenizer, '%s', is not supported", family);
-    const Splitter *splitter = sentencepiece ? &(const Splitter){.adds_start = true} : splitter_named(pre);
+    const Splitter *splitter = tokenizer->byte_level ? splitter_named(pre) : by_lines ? &lines : &whole;
     if (!splitter)
         FAIL(error,
              "its pre-tokenizer, '%s', is not known; if it splits text like a known one, set tokenizer.ggml.pre with "

@@ -60,6 +60,15 @@ static bool read_base(const SourceFolder *folder, Vocabulary *vocabulary) {
     return vocabulary->family != FAMILY_SENTENCEPIECE || score_by_merges(vocabulary, folder->error);
 }
 
+// llama.cpp's chat parser must see these of Gemma 4's markers in the output, where control tokens do not show.
+static bool must_be_visible(const char *text) {
+    static const char *const markers[] = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", "<|\"|>"};
+    for (size_t i = 0; i < COUNT_OF(markers); i++)
+        if (text_equals(text, markers[i]))
+            return true;
+    return false;
+}
+
 // Some models forget to mark their control tokens, so the usual shapes count too.
 static bool add_token(Vocabulary *vocabulary, uint64_t id, const char *text, bool special, Error *error) {
     const Token old = id < vocabulary->tokens.count ? vocabulary->tokens.items[id] : (Token){""};
@@ -71,7 +80,7 @@ static bool add_token(Vocabulary *vocabulary, uint64_t id, const char *text, boo
     if (!special && !looks_special && vocabulary->family == FAMILY_SENTENCEPIECE)
         TRY(text = text_replace(vocabulary->arena, text, SPACE_MARK, " ", error));
     return vocabulary_put(vocabulary, id,
-                          (Token){text, old.score, special || looks_special ? KIND_CONTROL : KIND_USER_DEFINED, true},
+                          (Token){text, old.score, (special || looks_special) && !must_be_visible(text) ? KIND_CONTROL : KIND_USER_DEFINED, true},
                           error);
 }
 

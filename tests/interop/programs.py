@@ -17,7 +17,7 @@ PRESETS = sorted({line.split()[1] for line in (ROOT / "tests/golden/mixes.txt").
 def run(*command, status=0):
     words, environment = list(map(str, command)), os.environ | {"PATH": PATH}
     done = subprocess.run(words, env=environment, capture_output=True, text=True, errors="replace")
-    assert done.returncode == status, done.stderr[-3000:]
+    assert done.returncode == status, done.stderr[-1500:]
     return done
 
 

@@ -7,7 +7,7 @@ import torch
 from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from programs import run
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from small_models import assert_converts, edit_json, make_model, save_model
 
 GROUP = 32
@@ -108,6 +108,21 @@ ENCODINGS = {
     "nf4 nested": (bitsandbytes("nf4", True), dict(quant_method="bitsandbytes")),
     "fp4": (bitsandbytes("fp4", True), dict(quant_method="bitsandbytes")),
 }
+
+
+def test_deepseek_with_fp8_weights():
+    encode, settings = ENCODINGS["fp8 block"]
+    model = make_model("deepseek_v3")
+    stored, decoded = {}, {}
+    for key, weight in load_file(save_model(model) / "model.safetensors").items():
+        parts, result = encode(weight) if "_proj" in key else ({"weight": weight}, weight)
+        stored |= {key.removesuffix("weight") + part: value for part, value in parts.items()} if "_proj" in key else {key: weight}
+        decoded[key] = result
+    save_file(decoded, "model/model.safetensors")
+    model = type(model).from_pretrained("model")
+    save_file(stored | {"model.layers.3.eh_proj.weight": torch.ones(64, 128)}, "model/model.safetensors")
+    edit_json("model/config.json", lambda config: config | {"quantization_config": settings})
+    assert_converts(model)
 
 
 @pytest.mark.parametrize("name", ENCODINGS)

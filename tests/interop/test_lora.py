@@ -10,7 +10,7 @@ import torch
 import transformers
 from programs import metadata, run, tensors
 from safetensors.torch import load_file, save_file
-from small_models import VOCABULARY, byte_level_tokenizer, download, edit_json, make_model, output_gap, save_model
+from small_models import VOCABULARY, adapt, byte_level_tokenizer, download, edit_json, make_model, output_gap, save_model
 
 ALL = {"target_modules": "all-linear"}
 TABLES = {"target_modules": ["embed_tokens", "lm_head"]}
@@ -18,13 +18,15 @@ EXPERTS = {"target_modules": [], "target_parameters": ["experts.gate_up_proj", "
 PATTERNS = ALL | dict(use_rslora=True, rank_pattern={"q_proj": 7}, alpha_pattern={r"1\.mlp.\w+": 3, "up_proj": 20})
 CONVERTIBLE = {
     **{case: (case, ALL) for case in ("llama", "qwen3", "gemma3", "phi3", "gpt2")},
-    "mixtral": ("mixtral", ALL),
+    **{case: (case, ALL) for case in ("mixtral", "qwen3_5", "qwen3_5_moe", "mistral3", "gpt_oss", "gemma4_moe")},
+    **{case: (case, ALL) for case in ("qwen3_vl", "qwen3_vl_moe")},
     "patterns": ("llama", PATTERNS),
     "tables": ("llama", TABLES),
     "experts": ("qwen3_moe", EXPERTS),
     "one expert parameter": ("qwen3_moe", {"target_modules": [], "target_parameters": ["gate_up_proj"]}),
 }
 ONLY_MERGEABLE = {
+    **{case: (case, ALL) for case in ("deepseek_v2", "deepseek_v3", "gemma4")},
     "dora": ("llama", {"target_modules": ["embed_tokens", "q_proj", "down_proj", "lm_head"], "use_dora": True}),
     "dora gpt2": ("gpt2", ALL | {"use_dora": True}),
     "biases": ("llama", ALL | {"lora_bias": True, "bias": "lora_only"}),
@@ -34,18 +36,6 @@ ONLY_MERGEABLE = {
     "tied output": ("llama3", {"target_modules": ["lm_head"]}),
     "kept tied": ("llama3", {"target_modules": ["embed_tokens"], "ensure_weight_tying": True}),
 }
-
-
-def adapt(base, folder="adapter", size=0.1, **settings):
-    model = peft.get_peft_model(copy.deepcopy(base), peft.LoraConfig(r=4, lora_alpha=6, **settings))
-    with torch.no_grad():
-        for name, parameter in model.named_parameters():
-            if "lora_embedding_B" in name:
-                parameter.mul_(0.1)
-            if parameter.requires_grad:
-                parameter.add_(size * torch.randn_like(parameter))
-    model.save_pretrained(folder)
-    return model.eval()
 
 
 def prepare(case, settings):

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "import/architecture.h"
+#include "network/design.h"
 
 #include <strings.h>
 
@@ -17,13 +18,21 @@
     "  gguf-convert SmolLM2-135M-Instruct --outfile smol.gguf\n" \
     "  gguf-convert SmolLM2-135M-Instruct --outfile 'smol-{type}.gguf' --outtype Q4_K_M,Q8_0\n"
 
-static void print_architectures(void) {
+static const char *tower_of(const Architecture *text) {
     size_t count = 0;
-    const Architecture *architectures = architecture_list(&count);
-    printf("model types:");
-    for (size_t i = 0; i < count; i++)
-        printf(" %s", architectures[i].model_type);
-    printf("\n\n");
+    for (const Architecture *tower = tower_list(&count), *end = tower + count; tower < end; tower++)
+        if (text_starts_with(text->model_type, tower->model_type) && text_equals(text->model_type + strlen(tower->model_type), "_text"))
+            return "yes";
+    return "";
+}
+
+// docs/convert.md has the same table.
+static void print_architectures(void) {
+    puts("| `model_type` | in GGUF | convert, merge adapters | imatrix, eval, calibrate | `--mmproj` |\n|---|---|---|---|---|");
+    size_t count = 0;
+    for (const Architecture *entry = architecture_list(&count), *end = entry + count; entry < end; entry++)
+        printf("| `%s` | `%s` | yes | %s | %s |\n", entry->model_type, entry->name, design_named(entry->name) ? "yes" : "", tower_of(entry));
+    putchar('\n');
 }
 
 static bool parse_model_name(Arena *arena, const char *value, void *target, Error *error) {
@@ -81,8 +90,8 @@ static bool choose_output(Tool *tool, const char *output, JobOptions *job) {
     const char *folder = !output ? job->input : path_status(output).kind == PATH_FOLDER ? output : NULL;
     if (folder) {
         const char *name = folder_model_name(&tool->arena, job->input, &tool->error);
-        TRY(name && (output = arena_format(&tool->arena, &tool->error, "%s%s%s-%s.gguf", folder,
-                                           text_ends_with(folder, "/") ? "" : "/", name,
+        TRY(name && (output = arena_format(&tool->arena, &tool->error, "%s%s%s%s-%s.gguf", folder,
+                                           text_ends_with(folder, "/") ? "" : "/", job->import.vision_tower ? "mmproj-" : "", name,
                                            job->import.vocabulary_only ? "vocab" : TYPE_PLACEHOLDER)));
     }
     job->output = output;
@@ -97,7 +106,7 @@ static bool read_operands(Tool *tool, const char *output, const char *types, Job
         FAIL(&tool->error, "%s: is not a folder; download the model first", job->input);
     const char *adapter_config = arena_format(&tool->arena, &tool->error, "%s/adapter_config.json", job->input);
     TRY(adapter_config);
-    if (path_is_taken(adapter_config)) {
+    if (path_is_taken(adapter_config) && !job->import.vision_tower) {
         const Preset *preset = preset_find(types && strcasecmp(types, "auto") != 0 ? types : "F32");
         if (!preset || preset->mix == MIX_COPY || !(type_is_float(preset->base) || preset->mix == MIX_Q8_0))
             FAIL_USAGE(&tool->error, "an adapter's --outtype is one of f32, f16, bf16 and q8_0");
@@ -106,7 +115,8 @@ static bool read_operands(Tool *tool, const char *output, const char *types, Job
     } else if (job->adapter_export.base) {
         FAIL_USAGE(&tool->error, "--base is for adapters, and %s has no adapter_config.json", job->input);
     }
-    return parse_presets(&tool->arena, types && strcasecmp(types, "auto") != 0 ? types : "COPY", job, &tool->error) &&
+    const bool keeps_types = !types || (strcasecmp(types, "auto") == 0 && !job->target_bytes && job->target_bits <= 0);
+    return parse_presets(&tool->arena, keeps_types ? "COPY" : types, job, &tool->error) &&
            choose_output(tool, output, job);
 }
 
@@ -119,6 +129,7 @@ int main(int argc, char **argv) {
         {"--outtype", "TYPE", parse_text, &types, "auto (the source's precision), or types of quantize"},
         {"--base", "MODEL", parse_text, &job.adapter_export.base,
          "an adapter's base: a GGUF, or a folder with its config"},
+        {"--mmproj", NULL, parse_flag, &job.import.vision_tower, "convert the vision tower instead of the text model"},
         {"--vocab-only", NULL, parse_flag, &job.import.vocabulary_only, "write the metadata and no tensors"},
         {"--model-name", "NAME", parse_model_name, &job, "set general.name"},
         {"--metadata", "FILE", parse_metadata, &job, "set the keys of a JSON object"},
