@@ -24,11 +24,14 @@ WorkFile *work_file_start(Arena *arena, const char *path, uint64_t size, bool ke
     const int descriptor = open(name, O_CREAT | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (descriptor < 0)
         FAIL_SYSTEM(error, "%s: cannot create", name);
-    *file = (WorkFile){path, {name, .descriptor = descriptor}, {.path = name, .descriptor = descriptor, .is_scratch = true}};
+    *file = (WorkFile){
+        path, {name, .descriptor = descriptor}, {.path = name, .descriptor = descriptor, .is_scratch = true}};
     TRY(arena_defer(arena, close_file, file, error));
-    if ((flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) || !same_file(descriptor_status(descriptor), path_status(name)))
+    if ((flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) ||
+        !same_file(descriptor_status(descriptor), path_status(name)))
         FAIL(error, "%s: another run is writing this file", name);
-    if (((!keep || descriptor_status(descriptor).size != size) && ftruncate(descriptor, 0)) || ftruncate(descriptor, (off_t)size))
+    if (((!keep || descriptor_status(descriptor).size != size) && ftruncate(descriptor, 0)) ||
+        ftruncate(descriptor, (off_t)size))
         FAIL_SYSTEM(error, "%s: cannot write", name);
     file->input.status = descriptor_status(descriptor);
     return file;

@@ -7,11 +7,14 @@ uint64_t backward_scratch_bytes(const Network *network, size_t tokens) {
     return network_steps(network) * tokens * network->state_width * sizeof(float);
 }
 
-bool backward_start(Arena *arena, Network *network, gk_graph *graph, Chunks largest, const char *path, Progress *progress, Backward *backward, Error *error) {
+bool backward_start(Arena *arena, Network *network, gk_graph *graph, Chunks largest, const char *path,
+                    Progress *progress, Backward *backward, Error *error) {
     const size_t floats = chunks_tokens(largest) * network->state_width;
     *backward = (Backward){.gradients = ARENA_NEW(arena, float, floats, error), .step_bytes = floats * sizeof(float)};
-    return backward->gradients && batch_start(arena, network, graph, largest.length, largest.count, progress, &backward->batch, error) &&
-           (backward->inputs = work_file_temporary(arena, path, backward_scratch_bytes(network, chunks_tokens(largest)), error));
+    return backward->gradients &&
+           batch_start(arena, network, graph, largest.length, largest.count, progress, &backward->batch, error) &&
+           (backward->inputs =
+                work_file_temporary(arena, path, backward_scratch_bytes(network, chunks_tokens(largest)), error));
 }
 
 bool slice_gradients(Slice *slice, gk_tensor *const *nodes, size_t count, gk_tensor **gradients, Error *error) {
@@ -24,7 +27,8 @@ bool slice_gradients(Slice *slice, gk_tensor *const *nodes, size_t count, gk_ten
     return true;
 }
 
-static bool run_slice(const Backward *backward, size_t step, size_t first, size_t tokens, const Learner *learner, Error *error) {
+static bool run_slice(const Backward *backward, size_t step, size_t first, size_t tokens, const Learner *learner,
+                      Error *error) {
     const Batch *batch = &backward->batch;
     const size_t length = batch->pass.chunks.length, width = batch->pass.network->state_width;
     const bool is_head = step == network_steps(batch->pass.network);
@@ -36,7 +40,8 @@ static bool run_slice(const Backward *backward, size_t step, size_t first, size_
     slice.upstream = is_head ? NULL : gk_input(slice.pass.graph, GK_F32, shape, backward->gradients + first * width);
     if (!(slice.result = pass_step(&slice.pass, step, slice.state)))
         RETURN_FAILURE_AFTER(*error = slice.pass.graph->error);
-    TRY(learner->build(learner->context, &slice, error) && pass_compute(&slice.pass, slice.outputs.items, slice.outputs.count, error));
+    TRY(learner->build(learner->context, &slice, error) &&
+        pass_compute(&slice.pass, slice.outputs.items, slice.outputs.count, error));
     TRY(!learner->collect || learner->collect(learner->context, &slice, error));
     memmove(backward->gradients + first * width, gk_data(slice.outputs.items[0]), tokens * width * sizeof(float));
     return progress_add(batch->progress, is_head ? 0 : (BACKWARD_WORK - 1) * tokens, error);
@@ -45,11 +50,13 @@ static bool run_slice(const Backward *backward, size_t step, size_t first, size_
 bool backward_run(Backward *backward, Chunks chunks, const Learner *learner, Error *error) {
     Batch *batch = &backward->batch;
     Network *network = batch->pass.network;
-    const size_t steps = network_steps(network), tokens = chunks_tokens(chunks), bytes = tokens * network->state_width * sizeof(float);
+    const size_t steps = network_steps(network), tokens = chunks_tokens(chunks),
+                 bytes = tokens * network->state_width * sizeof(float);
     batch->pass.chunks = chunks;
     for (size_t step = 0; step < steps; step++) {
         network_release(network);
-        TRY(work_write(backward->inputs, step * backward->step_bytes, batch->states, bytes, error) && batch_step(batch, step, NULL, error));
+        TRY(work_write(backward->inputs, step * backward->step_bytes, batch->states, bytes, error) &&
+            batch_step(batch, step, NULL, error));
     }
     for (size_t step = steps + 1; step--;) {
         network_release(network);

@@ -40,5 +40,6 @@ enum { BACKWARD_WORK = 4 };
 
 uint64_t backward_scratch_bytes(const Network *network, size_t tokens);
 // `path` places the file.
-bool backward_start(Arena *arena, Network *network, gk_graph *graph, Chunks largest, const char *path, Progress *progress, Backward *backward, Error *error);
+bool backward_start(Arena *arena, Network *network, gk_graph *graph, Chunks largest, const char *path,
+                    Progress *progress, Backward *backward, Error *error);
 bool backward_run(Backward *backward, Chunks chunks, const Learner *learner, Error *error);

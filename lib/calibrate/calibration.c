@@ -11,7 +11,8 @@ typedef struct {
     uint64_t steps_done, slot;
 } Record;
 
-bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity, bool vectors, Calibrated *result, Error *error) {
+bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity,
+                        bool vectors, Calibrated *result, Error *error) {
     *result = (Calibrated){target, ARENA_NEW(arena, uint64_t, target->tensors.count, error), RECORD_BYTES};
     TRY(result->offsets);
     for (size_t i = 0; i < target->tensors.count; i++) {
@@ -19,7 +20,8 @@ bool calibrated_lay_out(Arena *arena, const Network *network, const Model *targe
         const TensorType type = tensor->data->type;
         const bool is_vector = type == TYPE_F32 && tensor_rows(tensor->data) == 1 && network->tensor_uses[i].read &&
                                !text_matches_any(tensor->name, "rope_*|*attn_sinks*"); // those have no gradient
-        if (!(vectors && is_vector) && !(sensitivity->parts[i].columns && type_is_quantized(type) && type != network_tensor(network, i)->data->type))
+        if (!(vectors && is_vector) && !(sensitivity->parts[i].columns && type_is_quantized(type) &&
+                                         type != network_tensor(network, i)->data->type))
             continue;
         result->offsets[i] = result->size;
         result->size += round_up(tensor_bytes(tensor->data), 64);
@@ -29,7 +31,9 @@ bool calibrated_lay_out(Arena *arena, const Network *network, const Model *targe
 
 const Tensor *calibrated_tensor(Arena *arena, const Calibrated *result, size_t tensor, Error *error) {
     const Tensor *data = result->target->tensors.items[tensor].data;
-    return result->offsets[tensor] ? tensor_from_file(arena, &result->file->input, result->offsets[tensor], data->type, data->shape, error) : data;
+    return result->offsets[tensor]
+               ? tensor_from_file(arena, &result->file->input, result->offsets[tensor], data->type, data->shape, error)
+               : data;
 }
 
 uint64_t calibration_state_bytes(const Network *network, Chunks chunks) {
@@ -38,19 +42,23 @@ uint64_t calibration_state_bytes(const Network *network, Chunks chunks) {
 
 static uint64_t state_offset(const Calibration *calibration, size_t slot, int stream, size_t chunk) {
     const Chunks all = calibration->chunks;
-    return ((2 * slot + (size_t)stream) * all.count + chunk) * all.length * calibration->original->state_width * sizeof(float);
+    return ((2 * slot + (size_t)stream) * all.count + chunk) * all.length * calibration->original->state_width *
+           sizeof(float);
 }
 
 static Batch stream_slice(const Step *step, int stream, size_t first) {
     const Calibration *calibration = step->calibration;
-    const Chunks chunks = chunks_slice(calibration->chunks, first, slice_chunks(calibration->original, calibration->chunks.length));
-    return (Batch){{stream == ORIGINAL ? calibration->original : calibration->quantized, calibration->graph, chunks}, step->states[stream]};
+    const Chunks chunks =
+        chunks_slice(calibration->chunks, first, slice_chunks(calibration->original, calibration->chunks.length));
+    return (Batch){{stream == ORIGINAL ? calibration->original : calibration->quantized, calibration->graph, chunks},
+                   step->states[stream]};
 }
 
 gk_tensor *step_build(const Step *step, int stream, size_t first, Pass *pass, Error *error) {
     *pass = stream_slice(step, stream, first).pass;
-    TRY(work_read(step->calibration->states, state_offset(step->calibration, step->from, stream, first), step->states[stream],
-                  chunks_tokens(pass->chunks) * pass->network->state_width * sizeof(float), error));
+    TRY(work_read(step->calibration->states, state_offset(step->calibration, step->from, stream, first),
+                  step->states[stream], chunks_tokens(pass->chunks) * pass->network->state_width * sizeof(float),
+                  error));
     gk_tensor *result = pass_step(pass, step->number, pass_input(pass, step->states[stream]));
     if (!result)
         *error = pass->graph->error;
@@ -60,16 +68,19 @@ gk_tensor *step_build(const Step *step, int stream, size_t first, Pass *pass, Er
 bool step_store(const Step *step, int stream, size_t first, const gk_tensor *result, Error *error) {
     const Batch slice = stream_slice(step, stream, first);
     return batch_check_finite(&slice, step->number, 0, result, error) &&
-           work_write(step->calibration->states, state_offset(step->calibration, step->to, stream, first), gk_data(result), node_count(result) * sizeof(float), error);
+           work_write(step->calibration->states, state_offset(step->calibration, step->to, stream, first),
+                      gk_data(result), node_count(result) * sizeof(float), error);
 }
 
 static bool advance(const Step *step, int stream, Error *error) {
     const Calibration *calibration = step->calibration;
-    for (size_t first = 0; first < calibration->chunks.count; first += slice_chunks(calibration->original, calibration->chunks.length)) {
+    for (size_t first = 0; first < calibration->chunks.count;
+         first += slice_chunks(calibration->original, calibration->chunks.length)) {
         gk_graph_clear(calibration->graph);
         Pass pass;
         gk_tensor *result = step_build(step, stream, first, &pass, error);
-        TRY(result && pass_compute(&pass, &result, 1, error) && step_store(step, stream, first, result, error) && progress_add(calibration->progress, 0, error));
+        TRY(result && pass_compute(&pass, &result, 1, error) && step_store(step, stream, first, result, error) &&
+            progress_add(calibration->progress, 0, error));
     }
     return true;
 }
@@ -88,7 +99,8 @@ static bool run_step(Arena *arena, Step *step, bool done, Error *error) {
     if (step->number == 0 && calibration->result->offsets[network->embedding])
         TRY((done || embedding_quantize(calibration, error)) && adopt(arena, calibration, network->embedding, error));
     gk_graph_clear(calibration->graph);
-    Pass outline = {calibration->original, calibration->graph, chunks_slice(calibration->chunks, 0, 1), .outline = true};
+    Pass outline = {calibration->original, calibration->graph, chunks_slice(calibration->chunks, 0, 1),
+                    .outline = true};
     pass_step(&outline, step->number, pass_input(&outline, NULL));
     Use *uses = outline.uses;
     for (size_t i = 0; i < outline.use_count; i++)
@@ -115,11 +127,14 @@ static bool write_record(const Calibration *calibration, Record record, Error *e
            work_write(file, 0, &record, sizeof record, error) && output_sync(&file->output, error);
 }
 
-bool calibration_forget(const Calibration *calibration, Error *error) { return write_record(calibration, (Record){0}, error); }
+bool calibration_forget(const Calibration *calibration, Error *error) {
+    return write_record(calibration, (Record){0}, error);
+}
 
 bool calibration_run(Arena *arena, const Calibration *calibration, Error *error) {
     const Network *network = calibration->original;
-    const size_t floats = slice_chunks(network, calibration->chunks.length) * calibration->chunks.length * network->state_width;
+    const size_t floats =
+        slice_chunks(network, calibration->chunks.length) * calibration->chunks.length * network->state_width;
     float *states = ARENA_NEW(arena, float, 2 * floats, error);
     Record recorded;
     TRY(states && work_read(calibration->result->file, 0, &recorded, sizeof recorded, error));
@@ -132,7 +147,8 @@ bool calibration_run(Arena *arena, const Calibration *calibration, Error *error)
         const bool done = number < current.steps_done;
         const bool ok = run_step(arena, &step, done, error);
         current = ok && !done ? (Record){number + 1, step.to} : current;
-        if (!ok || !progress_add(calibration->progress, number ? CALIBRATION_WORK * chunks_tokens(calibration->chunks) : 0, error)) {
+        if (!ok || !progress_add(calibration->progress,
+                                 number ? CALIBRATION_WORK * chunks_tokens(calibration->chunks) : 0, error)) {
             Error ignored;
             write_record(calibration, current, &ignored);
             return false;

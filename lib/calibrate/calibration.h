@@ -28,7 +28,8 @@ typedef struct {
 enum { CALIBRATION_WORK = 4 };
 
 // Makes room for every matrix that is to be quantized, and with `vectors` for every F32 vector of weights.
-bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity, bool vectors, Calibrated *result, Error *error);
+bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity,
+                        bool vectors, Calibrated *result, Error *error);
 const Tensor *calibrated_tensor(Arena *arena, const Calibrated *result, size_t tensor, Error *error);
 uint64_t calibration_state_bytes(const Network *network, Chunks chunks);
 // Goes on from the step that the result's record names. The record is brought up to date now and then, and on failure.

@@ -17,14 +17,18 @@ Blocks blocks_of(size_t size, size_t largest) {
 }
 
 // The less text there is for its size, the more a covariance is damped. The constants were tuned on KL divergence.
-bool whiten_inputs(Arena *arena, const float *covariance, size_t size, double tokens, BlockStructure structure, Crew crew, Whitening *whitening) {
+bool whiten_inputs(Arena *arena, const float *covariance, size_t size, double tokens, BlockStructure structure,
+                   Crew crew, Whitening *whitening) {
     const double thin = (double)size / fmax(tokens, 1);
-    return whitening_make(arena, covariance, size, 0.003 + 0.8 * thin * (1 + thin), 0.01 + 8 / fmax(tokens, 1), structure, crew, whitening);
+    return whitening_make(arena, covariance, size, 0.003 + 0.8 * thin * (1 + thin), 0.01 + 8 / fmax(tokens, 1),
+                          structure, crew, whitening);
 }
 
-bool whiten_outputs(Arena *arena, const float *covariance, size_t size, double tokens, Crew crew, Whitening *whitening) {
+bool whiten_outputs(Arena *arena, const float *covariance, size_t size, double tokens, Crew crew,
+                    Whitening *whitening) {
     const double thin = (double)size / fmax(tokens, 1);
-    return whitening_make(arena, covariance, size, 0.04 + 0.8 * thin * (1 + thin), 0.05, (BlockStructure){1, 1, 1}, crew, whitening);
+    return whitening_make(arena, covariance, size, 0.04 + 0.8 * thin * (1 + thin), 0.05, (BlockStructure){1, 1, 1},
+                          crew, whitening);
 }
 
 typedef struct {
@@ -43,7 +47,9 @@ typedef struct {
     Worker *worker;
 } RowBlock;
 
-static size_t row_at(const RowBlock *block, size_t position) { return block->outputs.size ? block->outputs.order[position] : position; }
+static size_t row_at(const RowBlock *block, size_t position) {
+    return block->outputs.size ? block->outputs.order[position] : position;
+}
 
 static float *in_order(const RowBlock *block, const float *rows) {
     float *ordered = worker_scratch(block->worker, block->rows * block->columns * sizeof(float));
@@ -63,11 +69,19 @@ static bool aim_at_original(const RowBlock *block, float *weights) {
     const float *drift = refit->output_drift ? refit->output_drift + block->first * size : NULL;
     if (!drift) {
         float *found = worker_scratch(block->worker, rows * size * sizeof(float));
-        TRY((drift = found) && product_run(&(Product){factor_of_rows(weights, size), factor_of_rows(refit->input_drift, size), found, size, rows, size, size}, block->worker));
+        TRY((drift = found) &&
+            product_run(&(Product){factor_of_rows(weights, size), factor_of_rows(refit->input_drift, size), found, size,
+                                   rows, size, size},
+                        block->worker));
     }
     float *change = in_order(block, drift), *whitened = weights;
-    TRY(change && product_run(&(Product){factor_of_rows(change, size), factor_of_columns(inputs->factor, size), whitened, size, rows, size, size}, block->worker) &&
-        product_run(&(Product){factor_of_rows(whitened, size), factor_of_rows(inputs->factor, size), change, size, rows, size, size}, block->worker));
+    TRY(change &&
+        product_run(&(Product){factor_of_rows(change, size), factor_of_columns(inputs->factor, size), whitened, size,
+                               rows, size, size},
+                    block->worker) &&
+        product_run(&(Product){factor_of_rows(whitened, size), factor_of_rows(inputs->factor, size), change, size, rows,
+                               size, size},
+                    block->worker));
     const double trust = 0.6 * refit->tokens / (refit->tokens + 2 * (double)size);
     const float share = (float)(trust / inputs->unit);
 #pragma omp simd
@@ -100,7 +114,8 @@ static bool round_rows(const RowBlock *block) {
     const Refit *refit = shared->refit;
     Worker *worker = block->worker;
     const size_t size = block->columns, row_bytes = type_bytes(refit->type, size);
-    uint8_t *encoded = worker_scratch(worker, block->rows * row_bytes), *panel = worker_scratch(worker, FEEDBACK_ROWS * row_bytes);
+    uint8_t *encoded = worker_scratch(worker, block->rows * row_bytes),
+            *panel = worker_scratch(worker, FEEDBACK_ROWS * row_bytes);
     void *scratch = worker_scratch(worker, FEEDBACK_ROWS * size * sizeof(float));
     TRY(encoded && panel && scratch);
     for (size_t end = block->rows, count = 0; end; end -= count) {
@@ -109,8 +124,11 @@ static bool round_rows(const RowBlock *block) {
         float *values = block->values + first * size;
         if (block->outputs.size)
             TRY(product_run(&(Product){factor_of_rows(block->outputs.factor + first * block->rows + end, block->rows),
-                                       factor_of_columns(block->values + end * size, size), values, size, count, size, block->rows - end, .subtract = true}, worker));
-        const FeedbackRows rows = {refit->type, refit->effort, count, size, shared->inputs.order, shared->inputs.factor, shared->cost, values, panel, scratch};
+                                       factor_of_columns(block->values + end * size, size), values, size, count, size,
+                                       block->rows - end, .subtract = true},
+                            worker));
+        const FeedbackRows rows = {refit->type,           refit->effort, count,  size,  shared->inputs.order,
+                                   shared->inputs.factor, shared->cost,  values, panel, scratch};
         if (!quant_encode_with_feedback(worker->isa, &rows))
             FAIL(worker->error, "it holds a value that is not finite, or too large for %s", type_name(refit->type));
         if (block->outputs.size)
@@ -118,15 +136,19 @@ static bool round_rows(const RowBlock *block) {
         for (size_t i = 0; i < count; i++)
             memcpy(encoded + row_at(block, first + i) * row_bytes, panel + i * row_bytes, row_bytes);
     }
-    return work_write(refit->file, refit->offset + (refit->first_row + block->first) * row_bytes, encoded, block->rows * row_bytes, worker->error);
+    return work_write(refit->file, refit->offset + (refit->first_row + block->first) * row_bytes, encoded,
+                      block->rows * row_bytes, worker->error);
 }
 
 static bool refit_rows(Arena *arena, const Shared *shared, size_t index, Worker *worker) {
     const Refit *refit = shared->refit;
-    RowBlock block = {shared, index * shared->blocks.block, block_size_at(shared->blocks, index), shared->inputs.size, .worker = worker};
+    RowBlock block = {shared, index * shared->blocks.block, block_size_at(shared->blocks, index), shared->inputs.size,
+                      .worker = worker};
     if (refit->output_covariance)
-        TRY(whiten_outputs(arena, refit->output_covariance + block.first * shared->blocks.block, block.rows, refit->tokens, crew_of_one(worker), &block.outputs));
-    float *weights = tensor_pull(refit->weights, (Rect){refit->first_row + block.first, block.rows, 0, block.columns}, worker);
+        TRY(whiten_outputs(arena, refit->output_covariance + block.first * shared->blocks.block, block.rows,
+                           refit->tokens, crew_of_one(worker), &block.outputs));
+    float *weights =
+        tensor_pull(refit->weights, (Rect){refit->first_row + block.first, block.rows, 0, block.columns}, worker);
     TRY(weights && (block.values = in_order(&block, weights)));
     return (!(refit->input_drift || refit->output_drift) || aim_at_original(&block, weights)) && round_rows(&block);
 }

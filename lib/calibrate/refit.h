@@ -16,7 +16,8 @@ static inline size_t block_size_at(Blocks blocks, size_t index) {
     return (index + 1) * blocks.block <= blocks.size ? blocks.block : blocks.size % blocks.block;
 }
 
-bool whiten_inputs(Arena *arena, const float *covariance, size_t size, double tokens, BlockStructure structure, Crew crew, Whitening *whitening);
+bool whiten_inputs(Arena *arena, const float *covariance, size_t size, double tokens, BlockStructure structure,
+                   Crew crew, Whitening *whitening);
 bool whiten_outputs(Arena *arena, const float *covariance, size_t size, double tokens, Crew crew, Whitening *whitening);
 
 // With X the inputs that the quantized model gives this matrix, and sums over tokens:

@@ -1,7 +1,6 @@
 // Measures sensitivities with one backward pass over the text.
 #include "calibrate/sensitivity.h"
 
-
 #include <math.h>
 #include <stdlib.h>
 
@@ -43,8 +42,10 @@ static bool run_probe(const gk_tensor *node, size_t first, size_t end, Worker *w
 
 static gk_tensor *probe(const Meter *meter, const Slice *slice) {
     static const Operation operation = {"probe", run_probe};
-    gk_tensor *signs = gk_input(slice->pass.graph, GK_F32, GK_SHAPE(meter->network->vocabulary + SIGN_STARTS), meter->signs);
-    return node_new((gk_tensor){&operation, slice->result->shape, {slice->result, signs}, {meter->first_token + slice->first_token}});
+    gk_tensor *signs =
+        gk_input(slice->pass.graph, GK_F32, GK_SHAPE(meter->network->vocabulary + SIGN_STARTS), meter->signs);
+    return node_new((gk_tensor){
+        &operation, slice->result->shape, {slice->result, signs}, {meter->first_token + slice->first_token}});
 }
 
 static size_t sum_floats(const SensitivityPart *part) { return part_input_floats(part) + part_output_floats(part); }
@@ -65,7 +66,8 @@ static OpenSums *open_sums(Meter *meter, size_t index, size_t tensor, Error *err
 static void add_blocks(Slice *slice, gk_tensor *x, Blocks blocks, float *sums) {
     for (size_t index = 0; blocks.size && index < blocks_count(blocks); index++) {
         gk_tensor *part = gk_slice(x, 0, index * blocks.block, block_size_at(blocks, index));
-        outputs_add(slice->pass.graph, &slice->outputs, node_add_outer(part, part, NULL, (Span){0, 1}, sums + index * blocks.block * blocks.block));
+        outputs_add(slice->pass.graph, &slice->outputs,
+                    node_add_outer(part, part, NULL, (Span){0, 1}, sums + index * blocks.block * blocks.block));
     }
 }
 
@@ -100,7 +102,8 @@ static bool collect(void *context, const Slice *slice, Error *error) {
     const Meter *meter = context;
     for (const OpenSums *sums = meter->open; sums < meter->open + meter->open_count; sums++)
         if (sums->token_weights)
-            TRY(work_write(meter->sensitivity->file, sums->part->token_weights + (meter->first_token + slice->first_token) * sizeof(float),
+            TRY(work_write(meter->sensitivity->file,
+                           sums->part->token_weights + (meter->first_token + slice->first_token) * sizeof(float),
                            gk_data(sums->token_weights), slice->tokens * sizeof(float), error));
     return true;
 }
@@ -111,7 +114,8 @@ static bool end_step(void *context, Error *error) {
         float *floats = sums->buffer.bytes;
         for (size_t i = 0; sums->squares && i < sum_floats(sums->part); i++)
             floats[i] += (float)sums->squares[i];
-        TRY(work_write(meter->sensitivity->file, sums->part->sums, floats, sum_floats(sums->part) * sizeof(float), error));
+        TRY(work_write(meter->sensitivity->file, sums->part->sums, floats, sum_floats(sums->part) * sizeof(float),
+                       error));
     }
     meter->open_count = 0;
     return true;
@@ -119,7 +123,8 @@ static bool end_step(void *context, Error *error) {
 
 static bool summarise_tensor(void *context, uint64_t tensor, Worker *worker) {
     const Meter *meter = context;
-    return sensitivity_summarise(meter->sensitivity, tensor, worker) || model_blame_tensor(network_tensor(meter->network, tensor), worker->error);
+    return sensitivity_summarise(meter->sensitivity, tensor, worker) ||
+           model_blame_tensor(network_tensor(meter->network, tensor), worker->error);
 }
 
 static void free_buffers(void *context) {
@@ -128,7 +133,8 @@ static void free_buffers(void *context) {
         free(meter->open[i].buffer.bytes);
 }
 
-bool sensitivity_measure(Arena *arena, const Sensitivity *sensitivity, Network *network, gk_graph *graph, Progress *progress, Error *error) {
+bool sensitivity_measure(Arena *arena, const Sensitivity *sensitivity, Network *network, gk_graph *graph,
+                         Progress *progress, Error *error) {
     Meter *meter = ARENA_NEW(arena, Meter, 1, error);
     TRY(meter && arena_defer(arena, free_buffers, meter, error));
     *meter = (Meter){sensitivity, network, .signs = ARENA_NEW(arena, float, network->vocabulary + SIGN_STARTS, error)};
@@ -142,10 +148,12 @@ bool sensitivity_measure(Arena *arena, const Sensitivity *sensitivity, Network *
     const size_t size = batch_chunks(network, all.length);
     const Learner learner = {build, collect, end_step, meter};
     Backward backward;
-    TRY(backward_start(arena, network, graph, chunks_slice(all, 0, size), arena_format(arena, error, "%s-inputs", sensitivity->file->path), progress, &backward, error));
+    TRY(backward_start(arena, network, graph, chunks_slice(all, 0, size),
+                       arena_format(arena, error, "%s-inputs", sensitivity->file->path), progress, &backward, error));
     for (size_t first = 0; first < all.count; first += size) {
         meter->first_token = first * all.length;
         TRY(backward_run(&backward, chunks_slice(all, first, size), &learner, error));
     }
-    return run_tasks_with(graph->workers, network->model.tensors.count, summarise_tensor, meter, graph->execution.threads, error);
+    return run_tasks_with(graph->workers, network->model.tensors.count, summarise_tensor, meter,
+                          graph->execution.threads, error);
 }

@@ -41,7 +41,8 @@ float *sensitivity_read(Arena *arena, const Sensitivity *sensitivity, uint64_t o
 }
 
 // The share of an error's cost that feedback between rows leaves.
-static bool output_share(Arena *arena, const SensitivityPart *part, const float *sums, double tokens, Worker *worker, double *share) {
+static bool output_share(Arena *arena, const SensitivityPart *part, const float *sums, double tokens, Worker *worker,
+                         double *share) {
     double before = 0, after = 0;
     for (size_t index = 0; part->outputs.size && index < blocks_count(part->outputs); index++) {
         const float *block = sums + index * part->outputs.block * part->outputs.block;
@@ -59,14 +60,16 @@ static bool output_share(Arena *arena, const SensitivityPart *part, const float 
 static bool summarise(Arena *arena, const Sensitivity *sensitivity, const SensitivityPart *part, Worker *worker) {
     const size_t count = part->columns * part->experts;
     const double tokens = (double)chunks_tokens(sensitivity->chunks);
-    const float *sums = sensitivity_read(arena, sensitivity, part->sums, part_input_floats(part) + part_output_floats(part), worker->error);
+    const float *sums = sensitivity_read(arena, sensitivity, part->sums,
+                                         part_input_floats(part) + part_output_floats(part), worker->error);
     float *importance = sums ? (float *)arena_copy(arena, sums, count * sizeof(float), worker->error) : NULL;
     double share = 1;
     TRY(importance && output_share(arena, part, sums + part_input_floats(part), tokens, worker, &share));
     for (size_t index = 0; part->inputs.size && index < blocks_count(part->inputs); index++) {
         const size_t start = index * part->inputs.block;
         Whitening whitening;
-        TRY(whiten_inputs(arena, sums + start * part->inputs.block, block_size_at(part->inputs, index), tokens, (BlockStructure){1, 1, 1}, crew_of_one(worker), &whitening));
+        TRY(whiten_inputs(arena, sums + start * part->inputs.block, block_size_at(part->inputs, index), tokens,
+                          (BlockStructure){1, 1, 1}, crew_of_one(worker), &whitening));
         memcpy(importance + start, whitening.remaining, whitening.size * sizeof(float));
     }
     for (size_t i = part->columns; i < count; i++) // a few sampled rows must stand for all the experts
@@ -78,7 +81,8 @@ static bool summarise(Arena *arena, const Sensitivity *sensitivity, const Sensit
 
 bool sensitivity_summarise(const Sensitivity *sensitivity, size_t tensor, Worker *worker) {
     Arena arena = {0};
-    const bool ok = !sensitivity->parts[tensor].columns || summarise(&arena, sensitivity, &sensitivity->parts[tensor], worker);
+    const bool ok =
+        !sensitivity->parts[tensor].columns || summarise(&arena, sensitivity, &sensitivity->parts[tensor], worker);
     arena_free(&arena);
     return ok;
 }

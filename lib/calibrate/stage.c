@@ -24,7 +24,9 @@ typedef struct {
     double *tokens; // by expert
 } Stage;
 
-static bool is_member(const Stage *stage, size_t use) { return stage->uses[use].input == stage->uses[stage->leader].input; }
+static bool is_member(const Stage *stage, size_t use) {
+    return stage->uses[use].input == stage->uses[stage->leader].input;
+}
 
 static Crew crew_of(const Calibration *calibration, Error *error) {
     return (Crew){calibration->graph->workers, calibration->graph->execution.threads, error};
@@ -41,7 +43,11 @@ static bool weigh_tokens(Arena *arena, Stage *stage, Error *error) {
     TRY(weights);
     double mean = 0;
     for (size_t use = stage->leader; use < stage->use_count; use++) {
-        const float *own = is_member(stage, use) ? sensitivity_read(arena, sensitivity, sensitivity->parts[stage->uses[use].tensor].token_weights, count, error) : NULL;
+        const float *own =
+            is_member(stage, use)
+                ? sensitivity_read(arena, sensitivity, sensitivity->parts[stage->uses[use].tensor].token_weights, count,
+                                   error)
+                : NULL;
         TRY(own || !is_member(stage, use));
         for (size_t i = 0; own && i < count; i++) {
             weights[i] += own[i];
@@ -61,7 +67,9 @@ static bool gather_slice(Stage *stage, size_t first, Error *error) {
     gk_tensor *result = step_build(step, QUANTIZED, first, &own, error), *wanted = NULL;
     TRY(result && (stage->aim == AIM_NONE || (wanted = step_build(step, ORIGINAL, first, &original, error))));
     const Use *use = &own.uses[stage->leader], *theirs = &original.uses[stage->leader];
-    gk_tensor *weights = stage->root_weights ? gk_input(graph, GK_F32, shape_with(use->input->shape, 0, 1), stage->root_weights + first * own.chunks.length) : NULL;
+    gk_tensor *weights = stage->root_weights ? gk_input(graph, GK_F32, shape_with(use->input->shape, 0, 1),
+                                                        stage->root_weights + first * own.chunks.length)
+                                             : NULL;
     gk_tensor *x = weights ? gk_mul(use->input, weights) : use->input;
     Outputs outputs = {0};
     outputs_add(graph, &outputs, node_add_outer(x, x, use->ends, stage->experts, stage->covariance));
@@ -69,11 +77,12 @@ static bool gather_slice(Stage *stage, size_t first, Error *error) {
     if (stage->aim != AIM_NONE) {
         // A matrix that writes to the state also makes up for the error that the state already has.
         gk_tensor *gap = stage->aim == AIM_BY_INPUTS ? gk_sub(theirs->input, use->input)
-                         : advances ? gk_slice(gk_sub(wanted, result), 0, 0, own.network->width)
+                         : advances                  ? gk_slice(gk_sub(wanted, result), 0, 0, own.network->width)
                                                      : gk_sub(theirs->output, use->output);
         gap = weights ? gk_mul(gap, weights) : gap;
-        outputs_add(graph, &outputs, stage->aim == AIM_BY_INPUTS ? node_add_outer(gap, x, NULL, stage->experts, stage->drift)
-                                                                 : node_add_outer(x, gap, NULL, stage->experts, stage->drift));
+        outputs_add(graph, &outputs,
+                    stage->aim == AIM_BY_INPUTS ? node_add_outer(gap, x, NULL, stage->experts, stage->drift)
+                                                : node_add_outer(x, gap, NULL, stage->experts, stage->drift));
     }
     if (advances || use->ends)
         outputs_add(graph, &outputs, advances ? wanted : use->ends);
@@ -81,14 +90,21 @@ static bool gather_slice(Stage *stage, size_t first, Error *error) {
     for (size_t i = 0; i < stage->experts.count; i++)
         stage->tokens[i] += (double)group_rows(use->ends, stage->experts.first + i, node_rows(use->input)).count;
     step->original_done |= advances;
-    return (!advances || step_store(step, ORIGINAL, first, wanted, error)) && progress_add(step->calibration->progress, 0, error);
+    return (!advances || step_store(step, ORIGINAL, first, wanted, error)) &&
+           progress_add(step->calibration->progress, 0, error);
 }
 
 static bool start_refit(Arena *arena, const Calibration *calibration, size_t tensor, Refit *refit, Error *error) {
     const Calibrated *result = calibration->result;
-    *refit = (Refit){tensor_decode(arena, network_tensor(calibration->original, tensor)->data, error), 0, calibration->sensitivity->parts[tensor].rows,
-                     result->target->tensors.items[tensor].data->type, calibration->effort, .file = result->file, result->offsets[tensor]};
-    return refit->weights && tensor_prepare(refit->weights, calibration->graph->execution.isa, calibration->graph->execution.threads, error);
+    *refit = (Refit){tensor_decode(arena, network_tensor(calibration->original, tensor)->data, error),
+                     0,
+                     calibration->sensitivity->parts[tensor].rows,
+                     result->target->tensors.items[tensor].data->type,
+                     calibration->effort,
+                     .file = result->file,
+                     result->offsets[tensor]};
+    return refit->weights && tensor_prepare(refit->weights, calibration->graph->execution.isa,
+                                            calibration->graph->execution.threads, error);
 }
 
 static bool refit_member(Arena *arena, const Stage *stage, size_t tensor, Error *error) {
@@ -100,7 +116,9 @@ static bool refit_member(Arena *arena, const Stage *stage, size_t tensor, Error 
     *(stage->aim == AIM_BY_INPUTS ? &refit.input_drift : &refit.output_drift) = stage->drift;
     refit.output_blocks = part->outputs;
     if (part->outputs.size && calibration->effort != EFFORT_FAST)
-        TRY(refit.output_covariance = sensitivity_read(arena, sensitivity, part->sums + part_input_floats(part) * sizeof(float), part_output_floats(part), error));
+        TRY(refit.output_covariance =
+                sensitivity_read(arena, sensitivity, part->sums + part_input_floats(part) * sizeof(float),
+                                 part_output_floats(part), error));
     for (size_t i = 0; i < stage->experts.count; i++) {
         refit.first_row = (stage->experts.first + i) * part->rows;
         refit.covariance = stage->covariance + i * part->columns * part->columns;
@@ -113,10 +131,13 @@ static bool refit_member(Arena *arena, const Stage *stage, size_t tensor, Error 
 static bool run_stage(Arena *arena, Stage *stage, Error *error) {
     const Calibration *calibration = stage->step->calibration;
     const size_t size = stage->part->columns;
-    TRY((stage->covariance = ARENA_NEW(arena, float, stage->experts.count * size * size, error)) &&
+    TRY((stage->covariance = ARENA_NEW(arena, float, stage->experts.count *size *size, error)) &&
         (stage->tokens = ARENA_NEW(arena, double, stage->experts.count, error)) && weigh_tokens(arena, stage, error));
-    TRY(stage->aim == AIM_NONE || (stage->drift = ARENA_NEW(arena, float, size * (stage->aim == AIM_BY_INPUTS ? size : stage->part->rows), error)));
-    for (size_t first = 0; first < calibration->chunks.count; first += slice_chunks(calibration->original, calibration->chunks.length))
+    TRY(stage->aim == AIM_NONE ||
+        (stage->drift =
+             ARENA_NEW(arena, float, size *(stage->aim == AIM_BY_INPUTS ? size : stage->part->rows), error)));
+    for (size_t first = 0; first < calibration->chunks.count;
+         first += slice_chunks(calibration->original, calibration->chunks.length))
         TRY(gather_slice(stage, first, error));
     for (size_t use = stage->leader; use < stage->use_count; use++)
         if (is_member(stage, use) && !refit_member(arena, stage, stage->uses[use].tensor, error))
@@ -131,15 +152,19 @@ static Aim choose_aim(const Stage *stage) {
         members += is_member(stage, use);
     if (stage->part->experts > 1 || stage->step->calibration->effort == EFFORT_FAST)
         return AIM_NONE;
-    return members == 1 && (stage->uses[stage->leader].writes_state || stage->part->rows < stage->part->columns) ? AIM_BY_OUTPUTS : AIM_BY_INPUTS;
+    return members == 1 && (stage->uses[stage->leader].writes_state || stage->part->rows < stage->part->columns)
+               ? AIM_BY_OUTPUTS
+               : AIM_BY_INPUTS;
 }
 
 bool stage_quantize(Step *step, const Use *uses, size_t use_count, size_t leader, Error *error) {
     const SensitivityPart *part = &step->calibration->sensitivity->parts[uses[leader].tensor];
-    const size_t room = max_u64(EXPERT_COVARIANCE_BYTES, tensor_bytes(network_tensor(step->calibration->original, uses[leader].tensor)->data));
+    const size_t room = max_u64(EXPERT_COVARIANCE_BYTES,
+                                tensor_bytes(network_tensor(step->calibration->original, uses[leader].tensor)->data));
     const size_t together = max_u64(room / (part->columns * part->columns * sizeof(float)), 1);
     for (size_t first = 0; first < part->experts; first += together) {
-        Stage stage = {step, uses, use_count, leader, part, .experts = {first, min_u64(together, part->experts - first)}};
+        Stage stage = {step,   uses, use_count,
+                       leader, part, .experts = {first, min_u64(together, part->experts - first)}};
         stage.aim = choose_aim(&stage);
         Arena arena = {0};
         const bool ok = run_stage(&arena, &stage, error);
@@ -157,7 +182,8 @@ bool embedding_quantize(const Calibration *calibration, Error *error) {
     Refit refit;
     bool ok = start_refit(&arena, calibration, tensor, &refit, error);
     refit.tokens = (double)chunks_tokens(sensitivity->chunks);
-    ok = ok && (refit.covariance = sensitivity_read(&arena, sensitivity, part->sums, part_input_floats(part), error)) && refit_matrix(&refit, crew_of(calibration, error));
+    ok = ok && (refit.covariance = sensitivity_read(&arena, sensitivity, part->sums, part_input_floats(part), error)) &&
+         refit_matrix(&refit, crew_of(calibration, error));
     arena_free(&arena);
     return ok || model_blame_tensor(network_tensor(calibration->original, tensor), error);
 }

@@ -24,11 +24,13 @@ typedef struct {
 
 static int compare_parts(const void *left, const void *right) {
     const Part *a = left, *b = right;
-    return a->weight != b->weight ? (a->weight > b->weight) - (a->weight < b->weight) : (a->first > b->first) - (a->first < b->first);
+    return a->weight != b->weight ? (a->weight > b->weight) - (a->weight < b->weight)
+                                  : (a->first > b->first) - (a->first < b->first);
 }
 
 // Sorts the blocks, then the groups within each block, and so on down. Each run of `order` is consecutive until then.
-static void sort_positions(const double *diagonal, size_t size, BlockStructure structure, Part *parts, uint32_t *order) {
+static void sort_positions(const double *diagonal, size_t size, BlockStructure structure, Part *parts,
+                           uint32_t *order) {
     const size_t levels[] = {size, structure.block, structure.group, structure.unit, 1};
     for (uint32_t i = 0; i < size; i++)
         order[i] = i;
@@ -80,19 +82,24 @@ static bool invert_factor(float *matrix, size_t size, size_t stride, Crew crew, 
     TRY(invert_factor(matrix, first, stride, crew, positive));
     if (!*positive)
         return true;
-    TRY(crew_multiply(crew, (Product){factor_of_columns(matrix, stride), factor_of_rows(below, stride), above, stride, first, second, first}) &&
-        crew_multiply(crew, (Product){lower, lower, last, stride, second, second, first, .subtract = true, .lower = true}) &&
+    TRY(crew_multiply(crew, (Product){factor_of_columns(matrix, stride), factor_of_rows(below, stride), above, stride,
+                                      first, second, first}) &&
+        crew_multiply(crew,
+                      (Product){lower, lower, last, stride, second, second, first, .subtract = true, .lower = true}) &&
         invert_factor(last, second, stride, crew, positive) &&
-        crew_multiply(crew, (Product){factor_of_columns(last, stride), factor_of_rows(above, stride), below, stride, second, first, second}));
+        crew_multiply(crew, (Product){factor_of_columns(last, stride), factor_of_rows(above, stride), below, stride,
+                                      second, first, second}));
     for (size_t row = 0; row < first; row++)
         memset(above + row * stride, 0, second * sizeof(float));
-    TRY(crew_multiply(crew, (Product){factor_of_rows(matrix, stride), factor_of_rows(below, stride), above, stride, first, second, first, .subtract = true}));
+    TRY(crew_multiply(crew, (Product){factor_of_rows(matrix, stride), factor_of_rows(below, stride), above, stride,
+                                      first, second, first, .subtract = true}));
     for (size_t row = 0; row < second; row++)
         memset(below + row * stride, 0, first * sizeof(float));
     return true;
 }
 
-static void fill_damped(const float *covariance, const double *diagonal, double damping, const Whitening *whitening, int threads) {
+static void fill_damped(const float *covariance, const double *diagonal, double damping, const Whitening *whitening,
+                        int threads) {
     const size_t size = whitening->size;
     const float scale = (float)(1 / whitening->unit);
 #pragma omp parallel for num_threads(threads) schedule(static, 16) if (size > 256)
@@ -106,9 +113,11 @@ static void fill_damped(const float *covariance, const double *diagonal, double 
     }
 }
 
-bool whitening_make(Arena *arena, const float *covariance, size_t size, double damping, double floor, BlockStructure structure, Crew crew, Whitening *whitening) {
-    *whitening = (Whitening){size, ARENA_NEW(arena, uint32_t, size, crew.error), ARENA_NEW(arena, float, size * size, crew.error),
-                             ARENA_NEW(arena, float, size, crew.error)};
+bool whitening_make(Arena *arena, const float *covariance, size_t size, double damping, double floor,
+                    BlockStructure structure, Crew crew, Whitening *whitening) {
+    *whitening =
+        (Whitening){size, ARENA_NEW(arena, uint32_t, size, crew.error), ARENA_NEW(arena, float, size *size, crew.error),
+                    ARENA_NEW(arena, float, size, crew.error)};
     double *diagonal = ARENA_NEW(arena, double, size, crew.error), mean = 0;
     Part *parts = ARENA_NEW(arena, Part, size, crew.error);
     TRY(whitening->order && whitening->factor && whitening->remaining && diagonal && parts);

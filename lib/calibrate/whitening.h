@@ -16,12 +16,13 @@ bool crew_multiply(Crew crew, Product product);
 
 typedef struct {
     size_t size;
-    uint32_t *order; // the index at each position; the most sensitive come last, and are rounded first
-    float *factor;   // upper triangular F, by position, with F * F' = unit / (the damped covariance)
+    uint32_t *order;  // the index at each position; the most sensitive come last, and are rounded first
+    float *factor;    // upper triangular F, by position, with F * F' = unit / (the damped covariance)
     float *remaining; // by index: what an error there still costs after feedback, in the covariance's units
     double unit;
 } Whitening;
 
 // `covariance` needs only its lower triangle. Correlations are damped by how few `samples` it had, so that with almost
 // none, feedback fades away and only the diagonal counts.
-bool whitening_make(Arena *arena, const float *covariance, size_t size, double damping, double floor, BlockStructure structure, Crew crew, Whitening *whitening);
+bool whitening_make(Arena *arena, const float *covariance, size_t size, double damping, double floor,
+                    BlockStructure structure, Crew crew, Whitening *whitening);

@@ -14,7 +14,8 @@ static Factor factor_at(const gk_tensor *x, size_t k, size_t line, size_t axis2,
 }
 
 static size_t count_products(const gk_tensor *node) {
-    return node->whole[LAYOUT] == GROUPS_OF_ROWS ? node_count(node->inputs[2]) : node_size(node, 2) * node_size(node, 3);
+    return node->whole[LAYOUT] == GROUPS_OF_ROWS ? node_count(node->inputs[2])
+                                                 : node_size(node, 2) * node_size(node, 3);
 }
 
 static Product product_at(const gk_tensor *node, size_t index) {

@@ -109,7 +109,7 @@ typedef enum {
     ROPE_SECTIONS = 1 << 7,
     ROPE_TEMPERATURE = 1 << 8,
     ROPE_SCALES_ATTENTION = 1 << 9, // YaRN's mscale goes into the scores
-    ROPE_ROUNDED_RAMP = 1 << 10,    // YaRN's ramp is rounded to whole pairs, though the usual models do not ask for that
+    ROPE_ROUNDED_RAMP = 1 << 10, // YaRN's ramp is rounded to whole pairs, though the usual models do not ask for that
 } RopeSupport;
 
 typedef struct Config Config;
@@ -133,10 +133,10 @@ typedef struct {
     const ModuleRule *modules[MAX_RULE_LISTS]; // each ends with an empty rule
     const SettingRule *settings[MAX_RULE_LISTS];
     const char *ignored; // patterns of tensors that do not affect the output, separated by |
-    unsigned rope; // RopeSupport
+    unsigned rope;       // RopeSupport
     const Variation *variation;
-    bool alternating_experts; // fused experts are transposed, and their gates and ups take turns
-    bool drops_later_layers;  // layers past the config's count are left out
+    bool alternating_experts;   // fused experts are transposed, and their gates and ups take turns
+    bool drops_later_layers;    // layers past the config's count are left out
     bool always_tied;           // llama.cpp takes no output layer
     bool has_sliding_layers;    // llama.cpp gives all but every Nth layer a sliding window
     uint64_t wide_scale_layers; // with this many layers, llama.cpp scales attention by width / heads

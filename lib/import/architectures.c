@@ -83,18 +83,22 @@ static const SettingRule deepseek_v3_settings[] = {
 #define GEMMA_ALLOWED \
     "'hidden_activation': ['gelu_pytorch_tanh', 'gelu_new'], 'use_bidirectional_attention': [false], " NO_BIASES
 
-#define QWEN35_DEFAULTS \
-    "'head_dim': 256, 'rms_norm_eps': 1e-6, 'rope_theta': 1e4, 'partial_rotary_factor': 0.25, 'full_attention_interval': 4, " \
-    "'mrope_section': [11, 11, 10], 'linear_conv_kernel_dim': 4, 'linear_key_head_dim': 128, 'linear_value_head_dim': 128, " \
+#define QWEN35_DEFAULTS                                                                         \
+    "'head_dim': 256, 'rms_norm_eps': 1e-6, 'rope_theta': 1e4, 'partial_rotary_factor': 0.25, " \
+    "'full_attention_interval': 4, "                                                            \
+    "'mrope_section': [11, 11, 10], 'linear_conv_kernel_dim': 4, 'linear_key_head_dim': 128, "  \
+    "'linear_value_head_dim': 128, "                                                            \
     "'linear_num_key_heads': 16, 'linear_num_value_heads': 32"
 #define QWEN35_ALLOWED "{" SILU ", " NO_BIASES ", 'attn_output_gate': [true], 'mlp_only_layers': [[]]}"
-#define QWEN_EXPERTS_ALLOWED "{" SILU ", " NO_BIASES ", 'norm_topk_prob': [true], 'decoder_sparse_step': [1], 'mlp_only_layers': [[]]}"
+#define QWEN_EXPERTS_ALLOWED \
+    "{" SILU ", " NO_BIASES ", 'norm_topk_prob': [true], 'decoder_sparse_step': [1], 'mlp_only_layers': [[]]}"
 #define QWEN3_VL_DEFAULTS "'rms_norm_eps': 1e-6, 'rope_theta': 5e5, 'mrope_section': [24, 20, 20]"
-#define DEEPSEEK_DEFAULTS \
+#define DEEPSEEK_DEFAULTS                                                                                          \
     "'rms_norm_eps': 1e-6, 'rope_theta': 1e4, 'kv_lora_rank': 512, 'q_lora_rank': 1536, 'qk_nope_head_dim': 128, " \
     "'qk_rope_head_dim': 64, 'v_head_dim': 128"
 // transformers gives the norms inside the attention this epsilon, whatever the config says.
-#define DEEPSEEK_ALLOWED SILU ", " NO_BIASES ", 'rms_norm_eps': [1e-6], 'moe_layer_freq': [1], 'rope_interleave': [true]"
+#define DEEPSEEK_ALLOWED \
+    SILU ", " NO_BIASES ", 'rms_norm_eps': [1e-6], 'moe_layer_freq': [1], 'rope_interleave': [true]"
 
 static const Architecture architectures[] = {
     {
@@ -162,7 +166,8 @@ static const Architecture architectures[] = {
     {
         "qwen3_vl_text",
         "qwen3vl",
-        .defaults = "{" SIZES(4096, 22016, 32, 32, 151936, 128000) ", 'num_key_value_heads': 32, 'head_dim': 128, " QWEN3_VL_DEFAULTS "}",
+        .defaults = "{" SIZES(4096, 22016, 32, 32, 151936,
+                              128000) ", 'num_key_value_heads': 32, 'head_dim': 128, " QWEN3_VL_DEFAULTS "}",
         .allowed = "{" SILU ", " NO_BIASES "}",
         .modules = {tables, llama_norms, qwen3_attention, gated_mlp},
         .settings = {decoder_settings},
@@ -172,8 +177,11 @@ static const Architecture architectures[] = {
     {
         "qwen3_vl_moe_text",
         "qwen3vlmoe",
-        .defaults = "{" SIZES(2048, 5632, 24, 16, 151936, 128000) ", 'num_key_value_heads': 16, 'moe_intermediate_size': 1408, "
-                    "'num_local_experts': 60, 'num_experts_per_tok': 4, 'tie_word_embeddings': true, " QWEN3_VL_DEFAULTS "}",
+        .defaults = "{" SIZES(
+            2048, 5632, 24, 16, 151936,
+            128000) ", 'num_key_value_heads': 16, 'moe_intermediate_size': 1408, "
+                    "'num_local_experts': 60, 'num_experts_per_tok': 4, 'tie_word_embeddings': true, " QWEN3_VL_DEFAULTS
+                    "}",
         .aliases = "{'num_local_experts': 'num_experts'}",
         .allowed = QWEN_EXPERTS_ALLOWED,
         .modules = {tables, llama_norms, qwen3_attention, experts},
@@ -194,8 +202,10 @@ static const Architecture architectures[] = {
     {
         "qwen3_5_moe_text",
         "qwen35moe",
-        .defaults = "{" SIZES(2048, null, 40, 16, 248320, 32768) ", 'num_key_value_heads': 2, 'moe_intermediate_size': 512, "
-                    "'shared_expert_intermediate_size': 512, 'num_local_experts': 256, 'num_experts_per_tok': 8, " QWEN35_DEFAULTS "}",
+        .defaults =
+            "{" SIZES(2048, null, 40, 16, 248320, 32768) ", 'num_key_value_heads': 2, 'moe_intermediate_size': 512, "
+                                                         "'shared_expert_intermediate_size': 512, 'num_local_experts': "
+                                                         "256, 'num_experts_per_tok': 8, " QWEN35_DEFAULTS "}",
         .aliases = "{'num_local_experts': 'num_experts'}",
         .allowed = QWEN35_ALLOWED,
         .modules = {tables, qwen35_norms, qwen35_mixers, experts, shared_expert, shared_expert_gate, prediction_layers},
@@ -206,9 +216,11 @@ static const Architecture architectures[] = {
     {
         "ministral3",
         "mistral3",
-        .defaults = "{" SIZES(4096, 14336, 34, 32, 131072, 262144) ", 'num_key_value_heads': 8, 'head_dim': 128, 'rms_norm_eps': 1e-5, "
-                    "'rope_parameters': {'type': 'yarn', 'rope_theta': 1e6, 'factor': 16, 'original_max_position_embeddings': 16384, "
-                    "'mscale': 1, 'mscale_all_dim': 1, 'llama_4_scaling_beta': 0.1}}",
+        .defaults = "{" SIZES(4096, 14336, 34, 32, 131072,
+                              262144) ", 'num_key_value_heads': 8, 'head_dim': 128, 'rms_norm_eps': 1e-5, "
+                                      "'rope_parameters': {'type': 'yarn', 'rope_theta': 1e6, 'factor': 16, "
+                                      "'original_max_position_embeddings': 16384, "
+                                      "'mscale': 1, 'mscale_all_dim': 1, 'llama_4_scaling_beta': 0.1}}",
         .allowed = "{" SILU ", " NO_BIASES "}",
         .modules = {tables, llama_norms, llama_attention, gated_mlp},
         .settings = {decoder_settings},
@@ -217,11 +229,15 @@ static const Architecture architectures[] = {
     {
         "gpt_oss",
         "gpt-oss",
-        .defaults = "{" SIZES(2880, 2880, 36, 64, 201088, 131072) ", 'num_key_value_heads': 8, 'head_dim': 64, 'rms_norm_eps': 1e-5, "
-                    "'num_local_experts': 128, 'num_experts_per_tok': 4, 'sliding_window': 128, 'sliding_window_pattern': 2, "
+        .defaults = "{" SIZES(
+            2880, 2880, 36, 64, 201088,
+            131072) ", 'num_key_value_heads': 8, 'head_dim': 64, 'rms_norm_eps': 1e-5, "
+                    "'num_local_experts': 128, 'num_experts_per_tok': 4, 'sliding_window': 128, "
+                    "'sliding_window_pattern': 2, "
                     "'rope_theta': 15e4, 'rope_parameters': {'rope_type': 'yarn', 'factor': 32, 'truncate': false, "
                     "'original_max_position_embeddings': 4096}}",
-        .allowed = "{'attention_bias': [true], 'swiglu_limit': [7], 'swiglu_alpha': [1.702], 'tie_word_embeddings': [false]}",
+        .allowed =
+            "{'attention_bias': [true], 'swiglu_limit': [7], 'swiglu_alpha': [1.702], 'tie_word_embeddings': [false]}",
         .modules = {tables, gpt_oss_norms, gpt_oss_attention, gpt_oss_experts},
         .settings = {decoder_settings, expert_settings, gemma_settings},
         .rope = ROPE_PLAIN | ROPE_YARN | ROPE_ROUNDED_RAMP,
@@ -231,11 +247,14 @@ static const Architecture architectures[] = {
     {
         "deepseek_v2",
         "deepseek2",
-        .defaults = "{" SIZES(4096, 11008, 32, 32, 102400, 2048) ", 'moe_intermediate_size': 1407, 'num_local_experts': 64, "
-                    "'n_shared_experts': 2, 'first_k_dense_replace': 0, 'routed_scaling_factor': 1, 'norm_topk_prob': false, "
-                    "'scoring_func': 'softmax', " DEEPSEEK_DEFAULTS "}",
+        .defaults =
+            "{" SIZES(4096, 11008, 32, 32, 102400, 2048) ", 'moe_intermediate_size': 1407, 'num_local_experts': 64, "
+                                                         "'n_shared_experts': 2, 'first_k_dense_replace': 0, "
+                                                         "'routed_scaling_factor': 1, 'norm_topk_prob': false, "
+                                                         "'scoring_func': 'softmax', " DEEPSEEK_DEFAULTS "}",
         .aliases = "{'num_local_experts': 'n_routed_experts'}",
-        .allowed = "{" DEEPSEEK_ALLOWED ", 'topk_method': ['greedy'], 'scoring_func': ['softmax'], 'norm_topk_prob': [false]}",
+        .allowed =
+            "{" DEEPSEEK_ALLOWED ", 'topk_method': ['greedy'], 'scoring_func': ['softmax'], 'norm_topk_prob': [false]}",
         .modules = {tables, llama_norms, latent_attention, gated_mlp, experts, shared_expert},
         .settings = {expert_settings, deepseek_settings},
         .rope = ROPE_PLAIN | ROPE_YARN | ROPE_SCALES_ATTENTION,
@@ -244,9 +263,13 @@ static const Architecture architectures[] = {
     {
         "deepseek_v3",
         "deepseek2",
-        .defaults = "{" SIZES(7168, 18432, 61, 128, 129280, 4096) ", 'moe_intermediate_size': 2048, 'num_local_experts': 256, "
-                    "'num_experts_per_tok': 8, 'n_shared_experts': 1, 'first_k_dense_replace': 3, 'routed_scaling_factor': 2.5, "
-                    "'norm_topk_prob': true, 'n_group': 8, 'topk_group': 4, 'scoring_func': 'sigmoid', " DEEPSEEK_DEFAULTS "}",
+        .defaults = "{" SIZES(
+            7168, 18432, 61, 128, 129280,
+            4096) ", 'moe_intermediate_size': 2048, 'num_local_experts': 256, "
+                  "'num_experts_per_tok': 8, 'n_shared_experts': 1, 'first_k_dense_replace': 3, "
+                  "'routed_scaling_factor': 2.5, "
+                  "'norm_topk_prob': true, 'n_group': 8, 'topk_group': 4, 'scoring_func': 'sigmoid', " DEEPSEEK_DEFAULTS
+                  "}",
         .aliases = "{'num_local_experts': 'n_routed_experts'}",
         .allowed = "{" DEEPSEEK_ALLOWED ", 'topk_method': ['noaux_tc'], 'scoring_func': ['sigmoid']}",
         .modules = {tables, llama_norms, latent_attention, gated_mlp, experts, shared_expert, routing_bias},
@@ -286,12 +309,16 @@ static const Architecture architectures[] = {
     {
         "gemma4_text",
         "gemma4",
-        .defaults = "{" SIZES(2304, 9216, 30, 8, 262144, 131072) ", 'sliding_window': 512, " GEMMA_DEFAULTS
-                    ", 'sliding_window_pattern': 6, 'global_head_dim': 512, 'hidden_size_per_layer_input': 256, 'num_kv_shared_layers': 0, "
-                    "'rope_parameters': {'sliding_attention': {'rope_theta': 1e4}, 'full_attention': {'rope_type': 'proportional', "
-                    "'partial_rotary_factor': 0.25, 'rope_theta': 1e6}}}",
+        .defaults = "{" SIZES(2304, 9216, 30, 8, 262144,
+                              131072) ", 'sliding_window': 512, " GEMMA_DEFAULTS
+                                      ", 'sliding_window_pattern': 6, 'global_head_dim': 512, "
+                                      "'hidden_size_per_layer_input': 256, 'num_kv_shared_layers': 0, "
+                                      "'rope_parameters': {'sliding_attention': {'rope_theta': 1e4}, 'full_attention': "
+                                      "{'rope_type': 'proportional', "
+                                      "'partial_rotary_factor': 0.25, 'rope_theta': 1e6}}}",
         .aliases = "{'num_local_experts': 'num_experts', 'num_experts_per_tok': 'top_k_experts'}",
-        .allowed = "{'hidden_activation': ['gelu_pytorch_tanh', 'gelu_new'], 'use_bidirectional_attention': ['vision'], " NO_BIASES "}",
+        .allowed = "{'hidden_activation': ['gelu_pytorch_tanh', 'gelu_new'], 'use_bidirectional_attention': "
+                   "['vision'], " NO_BIASES "}",
         .modules = {tables, gemma4_norms, qwen3_attention, gated_mlp, experts, gemma4_parts},
         .settings = {decoder_settings, gemma_settings, gemma4_settings, expert_settings},
         .ignored = "layers.*.self_attn.[kv]_*", // of the layers that share earlier keys and values

@@ -33,7 +33,8 @@ static bool find_architecture(const char *model_type, Config *config, Error *err
     for (config->architecture = list; config->architecture < list + count; config->architecture++)
         if (text_equals(config->architecture->model_type, model_type))
             return true;
-    error_set(error, ERROR_FAILED, "the %smodel_type '%s' is not supported; the known ones are", config->is_tower ? "vision tower of the " : "", model_type);
+    error_set(error, ERROR_FAILED, "the %smodel_type '%s' is not supported; the known ones are",
+              config->is_tower ? "vision tower of the " : "", model_type);
     for (size_t i = 0; i < count; i++)
         error_append(error, " %s", list[i].model_type);
     return false;
@@ -87,9 +88,10 @@ static bool read_sizes(Arena *arena, Config *config, Error *error) {
         config_read_size(arena, config, "num_key_value_heads", config->heads, &sizes[SIZE_KEY_HEADS], error) &&
         config_read_size(arena, config, "hidden_size", 1, &sizes[SIZE_HIDDEN], error) &&
         config_read_size(arena, config, "head_dim", sizes[SIZE_HIDDEN] / config->heads, &sizes[SIZE_HEAD], error) &&
-        config_read_size(arena, config, "intermediate_size", 4 * sizes[SIZE_HIDDEN], &sizes[SIZE_FEED_FORWARD], error) &&
-        config_read_size(arena, config, "moe_intermediate_size", sizes[SIZE_FEED_FORWARD], &sizes[SIZE_EXPERT_FEED_FORWARD],
-                  error) &&
+        config_read_size(arena, config, "intermediate_size", 4 * sizes[SIZE_HIDDEN], &sizes[SIZE_FEED_FORWARD],
+                         error) &&
+        config_read_size(arena, config, "moe_intermediate_size", sizes[SIZE_FEED_FORWARD],
+                         &sizes[SIZE_EXPERT_FEED_FORWARD], error) &&
         config_read_size(arena, config, "num_local_experts", 0, &sizes[SIZE_EXPERTS], error) &&
         config_read_size(arena, config, "vocab_size", 1, &sizes[SIZE_VOCABULARY], error) &&
         config_read_size(arena, config, "max_position_embeddings", 1, &sizes[SIZE_POSITIONS], error) &&
@@ -103,7 +105,8 @@ static bool read_sizes(Arena *arena, Config *config, Error *error) {
     const Architecture *architecture = config->architecture;
     if (architecture->has_sliding_layers)
         TRY(config_read_period(arena, config, "sliding_attention", "sliding_window_pattern", error));
-    return !architecture->variation || !architecture->variation->read || architecture->variation->read(arena, config, error);
+    return !architecture->variation || !architecture->variation->read ||
+           architecture->variation->read(arena, config, error);
 }
 
 // llama.cpp can only give every Nth layer full attention.

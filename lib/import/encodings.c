@@ -265,7 +265,8 @@ bool weight_reader_take(const WeightReader *reader, const char *name, Shape shap
                      checkpoint_take(reader->checkpoint, name, ".weight"),
                      shape_rows(&shape),
                      shape_columns(&shape)};
-    bool encoded = method && method->decode && module.codes &&
+    bool encoded =
+        method && method->decode && module.codes &&
         (!type_is_float(module.codes->data->type) || (method->marker && optional_part(&module, method->marker)));
     if (!module.codes && method && method->codes)
         encoded = (module.codes = checkpoint_take(reader->checkpoint, name, method->codes)) != NULL;

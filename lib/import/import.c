@@ -22,7 +22,8 @@ static bool write_identity(const SourceFolder *folder, const Config *config) {
     const char *name = folder_model_name(folder->arena, folder->path, folder->error);
     return name &&
            metadata_set_string(folder->arena, metadata, KEY_ARCHITECTURE, config->architecture->name, folder->error) &&
-           metadata_set_string(folder->arena, metadata, "general.type", config->is_tower ? "mmproj" : "model", folder->error) &&
+           metadata_set_string(folder->arena, metadata, "general.type", config->is_tower ? "mmproj" : "model",
+                               folder->error) &&
            metadata_set_string(folder->arena, metadata, KEY_NAME, name, folder->error);
 }
 
@@ -38,8 +39,7 @@ static bool write_file_type(const SourceFolder *folder) {
     return metadata_set_number(folder->arena, &model->metadata, KEY_QUANTIZATION_VERSION, VALUE_U32, 2,
                                folder->error) &&
            metadata_set_number(folder->arena, &model->metadata, KEY_FILE_TYPE, VALUE_U32,
-                               weights[TYPE_MXFP4] ? MOSTLY_MXFP4_EXPERTS : mostly,
-                               folder->error);
+                               weights[TYPE_MXFP4] ? MOSTLY_MXFP4_EXPERTS : mostly, folder->error);
 }
 
 static bool import_folder(const SourceFolder *folder, const ImportOptions *options) {

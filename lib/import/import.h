@@ -7,7 +7,7 @@
 typedef struct {
     const char *pre_tokenizer; // takes the place of recognising it
     bool vocabulary_only;
-    bool vision_tower; // instead of the text model
+    bool vision_tower;       // instead of the text model
     bool as_base_of_adapter; // the config is enough: weights are optional, and the vocabulary is not read
 } ImportOptions;
 

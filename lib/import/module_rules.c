@@ -6,12 +6,12 @@
 #define ATTENTION(query_transform, qkv_bias, output_bias)                                              \
     {LAYER "self_attn.q_proj", BLOCK "attn_q", SIZE_QUERIES, SIZE_HIDDEN, qkv_bias, query_transform},  \
         {LAYER "self_attn.k_proj", BLOCK "attn_k", SIZE_KEYS, SIZE_HIDDEN, qkv_bias, query_transform}, \
-        {LAYER "self_attn.v_proj", BLOCK "attn_v", SIZE_VALUES, SIZE_HIDDEN, qkv_bias}, {                \
+        {LAYER "self_attn.v_proj", BLOCK "attn_v", SIZE_VALUES, SIZE_HIDDEN, qkv_bias}, {              \
         LAYER "self_attn.o_proj", BLOCK "attn_output", SIZE_HIDDEN, SIZE_QUERIES, output_bias          \
     }
-#define HEAD_NORMS(how)                                                               \
-    {LAYER "self_attn.q_norm", BLOCK "attn_q_norm", SIZE_HEAD, .transform = (how)}, { \
-        LAYER "self_attn.k_norm", BLOCK "attn_k_norm", SIZE_HEAD, .transform = (how), SIZE_KEYS  \
+#define HEAD_NORMS(how)                                                                         \
+    {LAYER "self_attn.q_norm", BLOCK "attn_q_norm", SIZE_HEAD, .transform = (how)}, {           \
+        LAYER "self_attn.k_norm", BLOCK "attn_k_norm", SIZE_HEAD, .transform = (how), SIZE_KEYS \
     }
 
 const ModuleRule tables[] = {
@@ -25,11 +25,14 @@ const ModuleRule llama_norms[] = {
     {LAYER "post_attention_layernorm", BLOCK "ffn_norm", SIZE_HIDDEN},
     {0},
 };
-#define NORM(source, target, how) {source, target, SIZE_HIDDEN, .transform = (how)}
-#define OUTER_NORMS(how) NORM("norm", "output_norm", how), NORM(LAYER "input_layernorm", BLOCK "attn_norm", how), \
-    NORM(LAYER "post_attention_layernorm", BLOCK "post_attention_norm", how)
-#define FEED_FORWARD_NORMS(how) NORM(LAYER "pre_feedforward_layernorm", BLOCK "ffn_norm", how), \
-    NORM(LAYER "post_feedforward_layernorm", BLOCK "post_ffw_norm", how)
+#define NORM(source, target, how) \
+    { source, target, SIZE_HIDDEN, .transform = (how) }
+#define OUTER_NORMS(how)                                                                     \
+    NORM("norm", "output_norm", how), NORM(LAYER "input_layernorm", BLOCK "attn_norm", how), \
+        NORM(LAYER "post_attention_layernorm", BLOCK "post_attention_norm", how)
+#define FEED_FORWARD_NORMS(how)                                     \
+    NORM(LAYER "pre_feedforward_layernorm", BLOCK "ffn_norm", how), \
+        NORM(LAYER "post_feedforward_layernorm", BLOCK "post_ffw_norm", how)
 
 const ModuleRule gemma_norms[] = {OUTER_NORMS(PLUS_ONE), FEED_FORWARD_NORMS(PLUS_ONE), {0}};
 const ModuleRule gemma4_norms[] = {OUTER_NORMS(AS_STORED), FEED_FORWARD_NORMS(AS_STORED), {0}};
@@ -53,9 +56,11 @@ const ModuleRule gated_mlp[] = {
     {LAYER "mlp.down_proj", BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD, "mlp_bias"},
     {0},
 };
-#define EXPERT(name, mixtral_name) LAYER "mlp.experts.{E}." name "|" LAYER "experts.{E}." name "|" LAYER "block_sparse_moe.experts.{E}." mixtral_name
+#define EXPERT(name, mixtral_name) \
+    LAYER "mlp.experts.{E}." name "|" LAYER "experts.{E}." name "|" LAYER "block_sparse_moe.experts.{E}." mixtral_name
 const ModuleRule experts[] = {
-    {LAYER "mlp.gate|" LAYER "block_sparse_moe.gate|" LAYER "router.proj", BLOCK "ffn_gate_inp", SIZE_EXPERTS, SIZE_HIDDEN},
+    {LAYER "mlp.gate|" LAYER "block_sparse_moe.gate|" LAYER "router.proj", BLOCK "ffn_gate_inp", SIZE_EXPERTS,
+     SIZE_HIDDEN},
     {EXPERT("gate_proj", "w1"), BLOCK "ffn_gate_exps", SIZE_EXPERT_FEED_FORWARD, SIZE_HIDDEN},
     {EXPERT("up_proj", "w3"), BLOCK "ffn_up_exps", SIZE_EXPERT_FEED_FORWARD, SIZE_HIDDEN},
     {EXPERT("down_proj", "w2"), BLOCK "ffn_down_exps", SIZE_HIDDEN, SIZE_EXPERT_FEED_FORWARD},
@@ -109,7 +114,8 @@ const ModuleRule qwen35_mixers[] = {
     {LINEAR "in_proj_z", BLOCK "attn_gate", SIZE_LINEAR_VALUES, SIZE_HIDDEN, .transform = DEALT_ROWS},
     {LINEAR "in_proj_a", BLOCK "ssm_alpha", SIZE_LINEAR_HEADS, SIZE_HIDDEN, .transform = DEALT_ROWS},
     {LINEAR "in_proj_b", BLOCK "ssm_beta", SIZE_LINEAR_HEADS, SIZE_HIDDEN, .transform = DEALT_ROWS},
-    {LINEAR "conv1d", BLOCK "ssm_conv1d", SIZE_LINEAR_QKV, SIZE_CONVOLUTION, .transform = DEALT_ROWS, .any_shape = true},
+    {LINEAR "conv1d", BLOCK "ssm_conv1d", SIZE_LINEAR_QKV, SIZE_CONVOLUTION, .transform = DEALT_ROWS,
+     .any_shape = true},
     {LINEAR "dt_bias", BLOCK "ssm_dt.bias", SIZE_LINEAR_HEADS, .transform = DEALT_ROWS, .whole_name = true},
     {LINEAR "A_log", BLOCK "ssm_a", SIZE_LINEAR_HEADS, .transform = DEALT_DECAYS, .whole_name = true},
     {LINEAR "norm", BLOCK "ssm_norm", SIZE_LINEAR_HEAD},
@@ -134,7 +140,8 @@ const ModuleRule shared_expert[] = {
     {0},
 };
 
-const ModuleRule shared_expert_gate[] = {{LAYER "mlp.shared_expert_gate", BLOCK "ffn_gate_inp_shexp", SIZE_ONE, SIZE_HIDDEN}, {0}};
+const ModuleRule shared_expert_gate[] = {
+    {LAYER "mlp.shared_expert_gate", BLOCK "ffn_gate_inp_shexp", SIZE_ONE, SIZE_HIDDEN}, {0}};
 
 const ModuleRule gemma4_parts[] = {
     {"embed_tokens_per_layer", "per_layer_token_embd", SIZE_VOCABULARY, SIZE_ALL_PER_LAYER},
@@ -165,10 +172,13 @@ const ModuleRule latent_attention[] = {
     {LAYER "self_attn.q_a_proj", BLOCK "attn_q_a", SIZE_QUERY_RANK, SIZE_HIDDEN, .merge_only = true},
     {LAYER "self_attn.q_a_layernorm", BLOCK "attn_q_a_norm", SIZE_QUERY_RANK},
     {LAYER "self_attn.q_b_proj", BLOCK "attn_q_b", SIZE_QUERIES, SIZE_QUERY_RANK, .merge_only = true},
-    {LAYER "self_attn.kv_a_proj_with_mqa", BLOCK "attn_kv_a_mqa", SIZE_LATENT_AND_ROPE, SIZE_HIDDEN, .merge_only = true},
+    {LAYER "self_attn.kv_a_proj_with_mqa", BLOCK "attn_kv_a_mqa", SIZE_LATENT_AND_ROPE, SIZE_HIDDEN,
+     .merge_only = true},
     {LAYER "self_attn.kv_a_layernorm", BLOCK "attn_kv_a_norm", SIZE_LATENT},
-    {LAYER "self_attn.kv_b_proj", BLOCK "attn_k_b", SIZE_EXPANDED, SIZE_LATENT, .transform = LATENT_KEYS, .merge_only = true},
-    {LAYER "self_attn.kv_b_proj", BLOCK "attn_v_b", SIZE_EXPANDED, SIZE_LATENT, .transform = LATENT_VALUES, .merge_only = true},
+    {LAYER "self_attn.kv_b_proj", BLOCK "attn_k_b", SIZE_EXPANDED, SIZE_LATENT, .transform = LATENT_KEYS,
+     .merge_only = true},
+    {LAYER "self_attn.kv_b_proj", BLOCK "attn_v_b", SIZE_EXPANDED, SIZE_LATENT, .transform = LATENT_VALUES,
+     .merge_only = true},
     {LAYER "self_attn.o_proj", BLOCK "attn_output", SIZE_HIDDEN, SIZE_VALUES},
     {0},
 };

@@ -36,24 +36,32 @@ static bool add_factors(const Rope *rope, const char *name, const float *factors
 }
 
 static bool put_scaling(const Rope *rope, const char *kind) {
-    return setting_put_text(rope->folder, "rope.scaling.type", kind) && setting_put(rope->folder, "rope.scaling.factor", VALUE_F32, rope->factor);
+    return setting_put_text(rope->folder, "rope.scaling.type", kind) &&
+           setting_put(rope->folder, "rope.scaling.factor", VALUE_F32, rope->factor);
 }
 
 static bool supports(const Rope *rope, RopeSupport feature) { return rope->config->architecture->rope & feature; }
-static double yarn_magnitude(const Rope *rope, double share) { return rope->factor > 1 ? 1 + 0.1 * share * log(rope->factor) : 1; }
+static double yarn_magnitude(const Rope *rope, double share) {
+    return rope->factor > 1 ? 1 + 0.1 * share * log(rope->factor) : 1;
+}
 
 static bool write_yarn(const Rope *rope) {
     const SourceFolder *folder = rope->folder;
     TRY(config_check_allowed(folder->arena, rope->parameters, "{'beta_fast': [32], 'beta_slow': [1]}", folder->error));
     if (!json_flag(rope->parameters, "truncate", true))
         TRY((supports(rope, ROPE_ROUNDED_RAMP) || refuse(rope)) &&
-            notes_add(folder->notes, NOTE_INFO, folder->error, "llama.cpp rounds YaRN's ramp to whole pairs, so a few frequencies differ slightly"));
-    const double own = json_number(rope->parameters, "mscale", 0), all = json_number(rope->parameters, "mscale_all_dim", 0);
-    const double built_in = yarn_magnitude(rope, 1), stated = own != 0 && all != 0 ? yarn_magnitude(rope, own) / yarn_magnitude(rope, all) : built_in;
+            notes_add(folder->notes, NOTE_INFO, folder->error,
+                      "llama.cpp rounds YaRN's ramp to whole pairs, so a few frequencies differ slightly"));
+    const double own = json_number(rope->parameters, "mscale", 0),
+                 all = json_number(rope->parameters, "mscale_all_dim", 0);
+    const double built_in = yarn_magnitude(rope, 1),
+                 stated = own != 0 && all != 0 ? yarn_magnitude(rope, own) / yarn_magnitude(rope, all) : built_in;
     const double attention = json_number(rope->parameters, "attention_factor", stated);
-    TRY(put_scaling(rope, "yarn") && setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length));
+    TRY(put_scaling(rope, "yarn") &&
+        setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length));
     if (supports(rope, ROPE_SCALES_ATTENTION))
-        return attention == 1 ? setting_put(folder, "rope.scaling.yarn_log_multiplier", VALUE_F32, 0.1 * all) : refuse(rope);
+        return attention == 1 ? setting_put(folder, "rope.scaling.yarn_log_multiplier", VALUE_F32, 0.1 * all)
+                              : refuse(rope);
     return attention == built_in || setting_put(folder, "rope.scaling.attn_factor", VALUE_F32, attention / built_in);
 }
 
@@ -68,7 +76,8 @@ static bool write_proportional(const Rope *rope) {
 }
 
 static bool write_sections(const Rope *rope) {
-    const cJSON *list = json_get(json_get(rope->parameters, "mrope_section") ? rope->parameters : rope->config->values, "mrope_section");
+    const cJSON *list = json_get(json_get(rope->parameters, "mrope_section") ? rope->parameters : rope->config->values,
+                                 "mrope_section");
     int32_t sections[4] = {0};
     for (int i = 0; i < 3; i++) {
         uint64_t pairs = 0;
@@ -82,7 +91,8 @@ static bool write_sections(const Rope *rope) {
 
 // llama.cpp steps the temperature at each multiple of the original context.
 static bool write_temperature(const Rope *rope) {
-    return setting_put(rope->folder, "attention.temperature_scale", VALUE_F32, json_number(rope->parameters, "llama_4_scaling_beta", 0)) &&
+    return setting_put(rope->folder, "attention.temperature_scale", VALUE_F32,
+                       json_number(rope->parameters, "llama_4_scaling_beta", 0)) &&
            setting_put(rope->folder, "rope.scaling.original_context_length", VALUE_U32, rope->original_length);
 }
 
@@ -150,10 +160,14 @@ bool rope_write(const SourceFolder *folder, const Config *config) {
     const cJSON *old = json_get(config->values, "rope_scaling");
     Rope rope = {folder, config, old ? old : json_get(config->values, "rope_parameters")};
     TRY(!supports(&rope, ROPE_BY_LAYER_TYPE) || write_sliding_base(&rope));
-    const double length = (double)config->sizes[SIZE_POSITIONS], share = text_equals(kind_of(rope.parameters), "proportional") ? 1 : parameter(&rope, "partial_rotary_factor", 1);
+    const double length = (double)config->sizes[SIZE_POSITIONS],
+                 share = text_equals(kind_of(rope.parameters), "proportional")
+                             ? 1
+                             : parameter(&rope, "partial_rotary_factor", 1);
     if (share != 1 && !(supports(&rope, ROPE_PARTIAL) && share > 0 && share < 1))
         FAIL(folder->error, "a partial_rotary_factor of %g is not supported for this architecture", share);
-    if (json_get(rope.parameters, "full_attention") || (json_get(rope.parameters, "mrope_section") && !supports(&rope, ROPE_SECTIONS)) ||
+    if (json_get(rope.parameters, "full_attention") ||
+        (json_get(rope.parameters, "mrope_section") && !supports(&rope, ROPE_SECTIONS)) ||
         (json_get(rope.parameters, "llama_4_scaling_beta") && !supports(&rope, ROPE_TEMPERATURE)))
         return refuse(&rope);
     rope.base = parameter(&rope, "rope_theta", 0);
@@ -164,7 +178,8 @@ bool rope_write(const SourceFolder *folder, const Config *config) {
     rope.factor = json_number(rope.parameters, "factor", length / rope.original_length);
     if (!(rope.base > 0 && rope.factor > 0 && rope.original_length > 1))
         FAIL(folder->error, "rope_theta, the rope's factor and its original length must be positive numbers");
-    TRY((!supports(&rope, ROPE_SECTIONS) || write_sections(&rope)) && (!supports(&rope, ROPE_TEMPERATURE) || write_temperature(&rope)));
+    TRY((!supports(&rope, ROPE_SECTIONS) || write_sections(&rope)) &&
+        (!supports(&rope, ROPE_TEMPERATURE) || write_temperature(&rope)));
     if (supports(&rope, ROPE_LONGROPE))
         TRY(setting_put(folder, "rope.scaling.original_context_length", VALUE_U32, rope.original_length));
     return setting_put(folder, "rope.freq_base", VALUE_F32, rope.base) &&

@@ -34,8 +34,9 @@ static bool write_rules(const SourceFolder *folder, const Config *config, const 
 
 bool setting_put_list(const SourceFolder *folder, const char *key, ValueType type, const void *items, size_t count) {
     const char *name = arena_format(folder->arena, folder->error, "%s.%s", model_architecture(folder->model), key);
-    return name && metadata_set(folder->arena, &folder->model->metadata, name,
-                                (Value){VALUE_ARRAY, type, count, items, count * value_traits(type)->size}, folder->error);
+    return name &&
+           metadata_set(folder->arena, &folder->model->metadata, name,
+                        (Value){VALUE_ARRAY, type, count, items, count * value_traits(type)->size}, folder->error);
 }
 
 bool setting_put_text(const SourceFolder *folder, const char *key, const char *text) {
@@ -98,5 +99,5 @@ bool settings_write(const SourceFolder *folder, const Config *config) {
     return check_attention_scale(folder, config) &&
            (!architecture->has_sliding_layers || write_sliding_pattern(folder, config)) &&
            (!architecture->rope || rope_write(folder, config)) &&
-(!architecture->variation || architecture->variation->write(folder, config));
+           (!architecture->variation || architecture->variation->write(folder, config));
 }

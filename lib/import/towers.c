@@ -10,7 +10,8 @@
 #define ENCODER(name) SIGLIP("encoder.layers.{L}." name)
 
 static const ModuleRule gemma3_modules[] = {
-    {SIGLIP("embeddings.patch_embedding"), "v.patch_embd", SIZE_HIDDEN, SIZE_PATCH_VALUES, ALWAYS, FIRST_FRAME, .any_shape = true},
+    {SIGLIP("embeddings.patch_embedding"), "v.patch_embd", SIZE_HIDDEN, SIZE_PATCH_VALUES, ALWAYS, FIRST_FRAME,
+     .any_shape = true},
     {SIGLIP("embeddings.position_embedding"), "v.position_embd", SIZE_POSITIONS, SIZE_HIDDEN},
     {ENCODER("layer_norm1"), BLOCK "ln1", SIZE_HIDDEN, .bias = ALWAYS},
     {ENCODER("layer_norm2"), BLOCK "ln2", SIZE_HIDDEN, .bias = ALWAYS},
@@ -22,7 +23,8 @@ static const ModuleRule gemma3_modules[] = {
     {ENCODER("mlp.fc2"), BLOCK "ffn_down", SIZE_HIDDEN, SIZE_FEED_FORWARD, ALWAYS},
     {SIGLIP("post_layernorm"), "v.post_ln", SIZE_HIDDEN, .bias = ALWAYS},
     {"multi_modal_projector.mm_soft_emb_norm", "mm.soft_emb_norm", SIZE_HIDDEN, .transform = PLUS_ONE},
-    {"multi_modal_projector.mm_input_projection_weight", "mm.input_projection.weight", SIZE_HIDDEN, SIZE_PROJECTION, .whole_name = true},
+    {"multi_modal_projector.mm_input_projection_weight", "mm.input_projection.weight", SIZE_HIDDEN, SIZE_PROJECTION,
+     .whole_name = true},
     {0},
 };
 
@@ -31,7 +33,8 @@ static const ModuleRule gemma3_modules[] = {
 
 static const ModuleRule qwen3_vl_modules[] = {
     {"visual.patch_embed.proj", "v.patch_embd", SIZE_HIDDEN, SIZE_PATCH_VALUES, ALWAYS, FIRST_FRAME, .any_shape = true},
-    {"visual.patch_embed.proj.weight", "v.patch_embd.weight.1", SIZE_HIDDEN, SIZE_PATCH_VALUES, NULL, SECOND_FRAME, .whole_name = true, .any_shape = true},
+    {"visual.patch_embed.proj.weight", "v.patch_embd.weight.1", SIZE_HIDDEN, SIZE_PATCH_VALUES, NULL, SECOND_FRAME,
+     .whole_name = true, .any_shape = true},
     {"visual.pos_embed", "v.position_embd", SIZE_POSITIONS, SIZE_HIDDEN},
     {VISUAL "norm1", BLOCK "ln1", SIZE_HIDDEN, .bias = ALWAYS},
     {VISUAL "norm2", BLOCK "ln2", SIZE_HIDDEN, .bias = ALWAYS},
@@ -74,16 +77,21 @@ static bool write_common(const SourceFolder *folder, const Config *config, const
     TRY(source_json(folder, "preprocessor_config.json", &own) && source_json(folder, "processor_config.json", &whole));
     const cJSON *processor = json_get(whole, "image_processor") ? json_get(whole, "image_processor") : own;
     if (!json_get(processor, "image_mean"))
-        TRY(notes_add(folder->notes, NOTE_WARNING, folder->error, "no image processor states image_mean, so the usual 0.5 is used"));
+        TRY(notes_add(folder->notes, NOTE_WARNING, folder->error,
+                      "no image processor states image_mean, so the usual 0.5 is used"));
     const double side = round(sqrt((double)config->sizes[SIZE_POSITIONS])) * (double)config->sizes[SIZE_PATCH];
-    return setting_put_text(folder, "projector_type", projector) && setting_put(folder, "vision.image_size", VALUE_U32, side) &&
-           setting_put(folder, "has_vision_encoder", VALUE_BOOL, true) && setting_put(folder, "use_gelu", VALUE_BOOL, true) &&
-           write_colours(folder, processor, "image_mean", "vision.image_mean") && write_colours(folder, processor, "image_std", "vision.image_std");
+    return setting_put_text(folder, "projector_type", projector) &&
+           setting_put(folder, "vision.image_size", VALUE_U32, side) &&
+           setting_put(folder, "has_vision_encoder", VALUE_BOOL, true) &&
+           setting_put(folder, "use_gelu", VALUE_BOOL, true) &&
+           write_colours(folder, processor, "image_mean", "vision.image_mean") &&
+           write_colours(folder, processor, "image_std", "vision.image_std");
 }
 
 static bool read_gemma3(Arena *arena, Config *config, Error *error) {
     uint64_t *sizes = config->sizes, side = 0;
-    TRY(config_read_size(arena, config, "patch_size", 1, &sizes[SIZE_PATCH], error) && config_read_size(arena, config, "image_size", 1, &side, error));
+    TRY(config_read_size(arena, config, "patch_size", 1, &sizes[SIZE_PATCH], error) &&
+        config_read_size(arena, config, "image_size", 1, &side, error));
     sizes[SIZE_PATCH_VALUES] = 3 * sizes[SIZE_PATCH] * sizes[SIZE_PATCH];
     sizes[SIZE_POSITIONS] = (side / sizes[SIZE_PATCH]) * (side / sizes[SIZE_PATCH]);
     sizes[SIZE_PROJECTION] = 2304;
@@ -92,8 +100,10 @@ static bool read_gemma3(Arena *arena, Config *config, Error *error) {
 }
 
 static bool write_gemma3(const SourceFolder *folder, const Config *config) {
-    const double pooled = sqrt((double)config->sizes[SIZE_POSITIONS] / json_number(config->root, "mm_tokens_per_image", 256));
-    return write_common(folder, config, "gemma3") && setting_put(folder, "vision.projector.scale_factor", VALUE_U32, pooled);
+    const double pooled =
+        sqrt((double)config->sizes[SIZE_POSITIONS] / json_number(config->root, "mm_tokens_per_image", 256));
+    return write_common(folder, config, "gemma3") &&
+           setting_put(folder, "vision.projector.scale_factor", VALUE_U32, pooled);
 }
 
 static bool read_qwen3_vl(Arena *arena, Config *config, Error *error) {
@@ -122,25 +132,34 @@ static bool write_qwen3_vl(const SourceFolder *folder, const Config *config) {
         config_layer_sizes(config, layer, sizes);
         deepstack[layer] = sizes[SIZE_DEEPSTACK];
     }
-    return write_common(folder, config, "qwen3vl_merger") && setting_put(folder, "vision.spatial_merge_size", VALUE_U32, 2) &&
+    return write_common(folder, config, "qwen3vl_merger") &&
+           setting_put(folder, "vision.spatial_merge_size", VALUE_U32, 2) &&
            setting_put_list(folder, "vision.is_deepstack_layers", VALUE_BOOL, deepstack, config->layers);
 }
 
 #define GELU "'hidden_act': ['gelu_pytorch_tanh', 'gelu_new']"
-#define QWEN_TOWER(model_type, deepstack) \
-    {model_type, "clip", \
-     .defaults = "{'num_hidden_layers': 27, 'hidden_size': 1152, 'intermediate_size': 4304, 'num_attention_heads': 16, 'patch_size': 16, " \
-                 "'out_hidden_size': 3584, 'max_position_embeddings': 2304, 'layer_norm_eps': 1e-6, 'deepstack_visual_indexes': " deepstack "}", \
-     .aliases = "{'num_hidden_layers': 'depth', 'num_attention_heads': 'num_heads', 'max_position_embeddings': 'num_position_embeddings'}", \
-     .allowed = "{" GELU ", 'in_channels': [3], 'spatial_merge_size': [2], 'temporal_patch_size': [2]}", \
-     .modules = {qwen3_vl_modules}, .settings = {tower_settings}, .variation = &qwen3_vl_tower}
+#define QWEN_TOWER(model_type, deepstack)                                                                       \
+    {                                                                                                           \
+        model_type, "clip",                                                                                     \
+            .defaults = "{'num_hidden_layers': 27, 'hidden_size': 1152, 'intermediate_size': 4304, "            \
+                        "'num_attention_heads': 16, 'patch_size': 16, "                                         \
+                        "'out_hidden_size': 3584, 'max_position_embeddings': 2304, 'layer_norm_eps': 1e-6, "    \
+                        "'deepstack_visual_indexes': " deepstack "}",                                           \
+            .aliases = "{'num_hidden_layers': 'depth', 'num_attention_heads': 'num_heads', "                    \
+                       "'max_position_embeddings': 'num_position_embeddings'}",                                 \
+            .allowed = "{" GELU ", 'in_channels': [3], 'spatial_merge_size': [2], 'temporal_patch_size': [2]}", \
+            .modules = {qwen3_vl_modules}, .settings = {tower_settings}, .variation = &qwen3_vl_tower           \
+    }
 
-static const Variation gemma3_tower = {read_gemma3, NULL, write_gemma3}, qwen3_vl_tower = {read_qwen3_vl, vary_qwen3_vl, write_qwen3_vl};
+static const Variation gemma3_tower = {read_gemma3, NULL, write_gemma3},
+                       qwen3_vl_tower = {read_qwen3_vl, vary_qwen3_vl, write_qwen3_vl};
 
 static const Architecture towers[] = {
     {
-        "gemma3", "clip",
-        .defaults = "{'num_hidden_layers': 12, 'hidden_size': 768, 'intermediate_size': 3072, 'num_attention_heads': 12, 'patch_size': 16, "
+        "gemma3",
+        "clip",
+        .defaults = "{'num_hidden_layers': 12, 'hidden_size': 768, 'intermediate_size': 3072, 'num_attention_heads': "
+                    "12, 'patch_size': 16, "
                     "'image_size': 224, 'layer_norm_eps': 1e-6}",
         .allowed = "{" GELU ", 'num_channels': [3]}",
         .modules = {gemma3_modules},

@@ -7,9 +7,13 @@
 Layout layout_of(const Model *model) {
     const uint64_t heads = max_u64(model_number(model, "attention.head_count", 1), 1);
     return (Layout){
-        model_number(model, "attention.key_length", model_number(model, "embedding_length", 0) / heads), heads,
-        model_number(model, "ssm.state_size", 0), model_number(model, "ssm.time_step_rank", 0), model_number(model, "ssm.group_count", 0),
-        model_number(model, "attention.value_length_mla", 0), model_number(model, "vision.patch_size", 0),
+        model_number(model, "attention.key_length", model_number(model, "embedding_length", 0) / heads),
+        heads,
+        model_number(model, "ssm.state_size", 0),
+        model_number(model, "ssm.time_step_rank", 0),
+        model_number(model, "ssm.group_count", 0),
+        model_number(model, "attention.value_length_mla", 0),
+        model_number(model, "vision.patch_size", 0),
     };
 }
 
@@ -32,7 +36,9 @@ static const Tensor *deal_columns(Arena *arena, const Layout *layout, const Tens
 }
 
 static const Tensor *deal_rows(Arena *arena, const Layout *layout, const Tensor *stored, Error *error) {
-    const Tensor *rows = stored->shape.rank == 1 ? tensor_reshape(arena, stored, (Shape){2, {1, tensor_columns(stored)}}, error) : stored;
+    const Tensor *rows = stored->shape.rank == 1
+                             ? tensor_reshape(arena, stored, (Shape){2, {1, tensor_columns(stored)}}, error)
+                             : stored;
     uint64_t size = 0;
     const uint32_t *order = rows ? dealt_heads(arena, layout, tensor_rows(rows), &size, error) : NULL;
     const Tensor **parts = order ? ARENA_NEW(arena, const Tensor *, layout->linear_heads + 1, error) : NULL;
@@ -41,7 +47,8 @@ static const Tensor *deal_rows(Arena *arena, const Layout *layout, const Tensor 
     TRY(parts[0] = tensor_slice_rows(arena, rows, 0, before, error));
     for (uint64_t i = 0; i < layout->linear_heads; i++)
         TRY(parts[1 + i] = tensor_slice_rows(arena, rows, before + order[i] * size, size, error));
-    return tensor_reshape(arena, tensor_join_rows(arena, parts + !before, layout->linear_heads + (before > 0), error), stored->shape, error);
+    return tensor_reshape(arena, tensor_join_rows(arena, parts + !before, layout->linear_heads + (before > 0), error),
+                          stored->shape, error);
 }
 
 // Each head has its rows for keys, then those for values.
@@ -64,10 +71,12 @@ static const Tensor *frame(Arena *arena, const Layout *layout, const Tensor *sto
     const Tensor *planes = tensor_reshape(arena, stored, (Shape){2, {area, tensor_weights(stored) / area}}, error);
     if (tensor_columns(stored) > CHANNELS * area)
         planes = tensor_every_other_row(arena, planes, index, error);
-    return tensor_reshape(arena, planes, (Shape){4, {layout->patch, layout->patch, CHANNELS, tensor_rows(stored)}}, error);
+    return tensor_reshape(arena, planes, (Shape){4, {layout->patch, layout->patch, CHANNELS, tensor_rows(stored)}},
+                          error);
 }
 
-const Tensor *transform_apply(Arena *arena, Transform transform, const Layout *layout, const Tensor *stored, Error *error) {
+const Tensor *transform_apply(Arena *arena, Transform transform, const Layout *layout, const Tensor *stored,
+                              Error *error) {
     const bool is_vector = stored->shape.rank == 1;
     switch (transform) {
     case INTERLEAVED:
@@ -100,7 +109,8 @@ static const Tensor *for_each_head(Arena *arena, const Layout *layout, const Ten
     return copies ? tensor_stack(arena, copies, layout->heads, error) : NULL;
 }
 
-bool transform_factors(Arena *arena, Transform transform, const Layout *layout, const Tensor **left, const Tensor **right, const Tensor **magnitudes, Error *error) {
+bool transform_factors(Arena *arena, Transform transform, const Layout *layout, const Tensor **left,
+                       const Tensor **right, const Tensor **magnitudes, Error *error) {
     if (transform == DEALT_COLUMNS)
         return (*right = deal_columns(arena, layout, *right, error)) != NULL;
     if (transform == INTERLEAVED || transform == DEALT_ROWS)
@@ -112,7 +122,8 @@ bool transform_factors(Arena *arena, Transform transform, const Layout *layout, 
         FAIL(error, "DoRA is not supported for this module, which llama.cpp keeps partly transposed");
     const bool keys = transform == LATENT_KEYS;
     const Tensor *own = latent_part(arena, layout, *left, keys, error);
-    const Tensor *shared = own ? for_each_head(arena, layout, keys ? tensor_transpose(arena, *right, error) : *right, error) : NULL;
+    const Tensor *shared =
+        own ? for_each_head(arena, layout, keys ? tensor_transpose(arena, *right, error) : *right, error) : NULL;
     *left = keys ? shared : own;
     *right = keys ? own : shared;
     return shared != NULL;

@@ -13,6 +13,8 @@ typedef struct {
 
 Layout layout_of(const Model *model);
 // For a weight or a bias. A matrix keeps its type.
-const Tensor *transform_apply(Arena *arena, Transform transform, const Layout *layout, const Tensor *stored, Error *error);
+const Tensor *transform_apply(Arena *arena, Transform transform, const Layout *layout, const Tensor *stored,
+                              Error *error);
 // For a change of left * right to the weight. DoRA's magnitudes, one for each row, are optional.
-bool transform_factors(Arena *arena, Transform transform, const Layout *layout, const Tensor **left, const Tensor **right, const Tensor **magnitudes, Error *error);
+bool transform_factors(Arena *arena, Transform transform, const Layout *layout, const Tensor **left,
+                       const Tensor **right, const Tensor **magnitudes, Error *error);

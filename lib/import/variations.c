@@ -27,15 +27,20 @@ static bool refuse(Arena *arena, const Config *config, const char *name, Error *
 }
 
 static bool read_qwen35(Arena *arena, Config *config, Error *error) {
-    static const NamedSize named[] = {{"linear_conv_kernel_dim", SIZE_CONVOLUTION, 1}, {"linear_key_head_dim", SIZE_LINEAR_HEAD, 1},
-                                      {"linear_num_key_heads", SIZE_LINEAR_KEY_HEADS, 1}, {"linear_num_value_heads", SIZE_LINEAR_HEADS, 1},
-                                      {"shared_expert_intermediate_size", SIZE_SHARED_FEED_FORWARD}, {0}};
+    static const NamedSize named[] = {{"linear_conv_kernel_dim", SIZE_CONVOLUTION, 1},
+                                      {"linear_key_head_dim", SIZE_LINEAR_HEAD, 1},
+                                      {"linear_num_key_heads", SIZE_LINEAR_KEY_HEADS, 1},
+                                      {"linear_num_value_heads", SIZE_LINEAR_HEADS, 1},
+                                      {"shared_expert_intermediate_size", SIZE_SHARED_FEED_FORWARD},
+                                      {0}};
     uint64_t *sizes = config->sizes;
-    TRY(read_named(arena, config, named, error) && config_read_period(arena, config, "linear_attention", "full_attention_interval", error));
+    TRY(read_named(arena, config, named, error) &&
+        config_read_period(arena, config, "linear_attention", "full_attention_interval", error));
     sizes[SIZE_GATED_QUERIES] = 2 * sizes[SIZE_QUERIES];
     sizes[SIZE_LINEAR_VALUES] = sizes[SIZE_LINEAR_HEADS] * sizes[SIZE_LINEAR_HEAD];
     sizes[SIZE_LINEAR_QKV] = sizes[SIZE_LINEAR_VALUES] + 2 * sizes[SIZE_LINEAR_KEY_HEADS] * sizes[SIZE_LINEAR_HEAD];
-    return json_number(config->values, "linear_value_head_dim", 0) == (double)sizes[SIZE_LINEAR_HEAD] || refuse(arena, config, "linear_value_head_dim", error);
+    return json_number(config->values, "linear_value_head_dim", 0) == (double)sizes[SIZE_LINEAR_HEAD] ||
+           refuse(arena, config, "linear_value_head_dim", error);
 }
 
 static void vary_qwen35(const Config *config, uint64_t layer, uint64_t *sizes) {
@@ -48,13 +53,15 @@ static void vary_qwen35(const Config *config, uint64_t layer, uint64_t *sizes) {
 static bool write_qwen35(const SourceFolder *folder, const Config *config) {
     return setting_put(folder, "full_attention_interval", VALUE_U32, (double)config->period) &&
            setting_put(folder, "block_count", VALUE_U32, (double)(config->layers + config->prediction_layers)) &&
-           (!config->prediction_layers || setting_put(folder, "nextn_predict_layers", VALUE_U32, (double)config->prediction_layers));
+           (!config->prediction_layers ||
+            setting_put(folder, "nextn_predict_layers", VALUE_U32, (double)config->prediction_layers));
 }
 
 const Variation qwen35_variation = {read_qwen35, vary_qwen35, write_qwen35};
 
 static bool write_qwen3_vl(const SourceFolder *folder, const Config *config) {
-    const cJSON *vision = json_get(config->root, "vision_config"), *indexes = json_get(vision, "deepstack_visual_indexes");
+    const cJSON *vision = json_get(config->root, "vision_config"),
+                *indexes = json_get(vision, "deepstack_visual_indexes");
     return setting_put(folder, "n_deepstack_layers", VALUE_U32, indexes || !vision ? cJSON_GetArraySize(indexes) : 3);
 }
 
@@ -65,36 +72,44 @@ static uint64_t count_of(const Config *config, const char *name) {
     return json_to_count(json_get(config->values, name), &count) ? count : 0;
 }
 
-static uint64_t first_sharing_layer(const Config *config) { return config->layers - count_of(config, "num_kv_shared_layers"); }
+static uint64_t first_sharing_layer(const Config *config) {
+    return config->layers - count_of(config, "num_kv_shared_layers");
+}
 
 // The model's sizes are those of the full layers. Newer configs list them layer by layer.
 static bool read_full_layers(Arena *arena, Config *config, Error *error) {
     uint64_t *sizes = config->sizes;
     const cJSON *listed = json_get(config->values, "per_layer_config"), *first = listed ? listed->child : NULL;
     JSON_EACH(layer, listed) {
-        if (!layer->string || !config_has_full_attention(config, strtoull(layer->string, NULL, 10)) || !cJSON_Compare(layer, first, true) ||
-            cJSON_GetArraySize(layer) != (json_get(layer, "head_dim") != NULL) + (json_get(layer, "num_key_value_heads") != NULL) ||
+        if (!layer->string || !config_has_full_attention(config, strtoull(layer->string, NULL, 10)) ||
+            !cJSON_Compare(layer, first, true) ||
+            cJSON_GetArraySize(layer) !=
+                (json_get(layer, "head_dim") != NULL) + (json_get(layer, "num_key_value_heads") != NULL) ||
             (uint64_t)cJSON_GetArraySize(listed) != config->layers / config->period)
             return refuse(arena, config, "per_layer_config", error);
     }
     Config own = {.values = listed ? cJSON_Duplicate(first, true) : config->values};
     TRY(!listed || (own.values = json_own(arena, own.values ? own.values : cJSON_CreateObject(), error)));
     const bool own_key_heads = listed || json_flag(config->values, "attention_k_eq_v", false);
-    return config_read_size(arena, &own, listed ? "head_dim" : "global_head_dim", sizes[SIZE_HEAD], &sizes[SIZE_HEAD], error) &&
-           (!own_key_heads || config_read_size(arena, &own, listed ? "num_key_value_heads" : "num_global_key_value_heads",
-                                               sizes[SIZE_KEY_HEADS], &sizes[SIZE_KEY_HEADS], error));
+    return config_read_size(arena, &own, listed ? "head_dim" : "global_head_dim", sizes[SIZE_HEAD], &sizes[SIZE_HEAD],
+                            error) &&
+           (!own_key_heads ||
+            config_read_size(arena, &own, listed ? "num_key_value_heads" : "num_global_key_value_heads",
+                             sizes[SIZE_KEY_HEADS], &sizes[SIZE_KEY_HEADS], error));
 }
 
 static bool read_gemma4(Arena *arena, Config *config, Error *error) {
     uint64_t *sizes = config->sizes, shared = 0;
-    TRY(read_full_layers(arena, config, error) && config_read_size(arena, config, "num_kv_shared_layers", 0, &shared, error) &&
+    TRY(read_full_layers(arena, config, error) &&
+        config_read_size(arena, config, "num_kv_shared_layers", 0, &shared, error) &&
         config_read_size(arena, config, "hidden_size_per_layer_input", 0, &sizes[SIZE_PER_LAYER], error));
     sizes[SIZE_ALL_PER_LAYER] = config->layers * sizes[SIZE_PER_LAYER];
     sizes[SIZE_EXPERTS] *= json_flag(config->values, "enable_moe_block", false);
     if (config->layers % config->period) // transformers would change the last layer
         return refuse(arena, config, "layer_types", error);
     // llama.cpp shares the keys of the last two layers that have their own: a sliding one, then a full one.
-    return !shared || (shared < config->layers && config->period > 1 && shared % config->period == 0) || refuse(arena, config, "num_kv_shared_layers", error);
+    return !shared || (shared < config->layers && config->period > 1 && shared % config->period == 0) ||
+           refuse(arena, config, "num_kv_shared_layers", error);
 }
 
 static void vary_gemma4(const Config *config, uint64_t layer, uint64_t *sizes) {
@@ -121,7 +136,8 @@ static bool write_gemma4(const SourceFolder *folder, const Config *config) {
         sliding[layer] = !config_has_full_attention(config, layer);
     }
     if (!config->sizes[SIZE_EXPERTS])
-        TRY(setting_put(folder, "expert_count", VALUE_U32, 0) && setting_put(folder, "expert_used_count", VALUE_U32, 0));
+        TRY(setting_put(folder, "expert_count", VALUE_U32, 0) &&
+            setting_put(folder, "expert_used_count", VALUE_U32, 0));
     return setting_put_list(folder, "attention.head_count_kv", VALUE_U32, key_heads, count) &&
            setting_put_list(folder, "feed_forward_length", VALUE_U32, widths, count) &&
            setting_put_list(folder, "attention.sliding_window_pattern", VALUE_BOOL, sliding, count);
@@ -130,9 +146,13 @@ static bool write_gemma4(const SourceFolder *folder, const Config *config) {
 const Variation gemma4_variation = {read_gemma4, vary_gemma4, write_gemma4};
 
 static bool read_deepseek(Arena *arena, Config *config, Error *error) {
-    static const NamedSize named[] = {{"q_lora_rank", SIZE_QUERY_RANK}, {"kv_lora_rank", SIZE_LATENT, 1}, {"qk_rope_head_dim", SIZE_HEAD, 1},
-                                      {"qk_nope_head_dim", SIZE_UNTURNED_HEAD, 1}, {"v_head_dim", SIZE_VALUE_HEAD, 1},
-                                      {"n_shared_experts", SIZE_SHARED_FEED_FORWARD, 1}, {0}};
+    static const NamedSize named[] = {{"q_lora_rank", SIZE_QUERY_RANK},
+                                      {"kv_lora_rank", SIZE_LATENT, 1},
+                                      {"qk_rope_head_dim", SIZE_HEAD, 1},
+                                      {"qk_nope_head_dim", SIZE_UNTURNED_HEAD, 1},
+                                      {"v_head_dim", SIZE_VALUE_HEAD, 1},
+                                      {"n_shared_experts", SIZE_SHARED_FEED_FORWARD, 1},
+                                      {0}};
     uint64_t *sizes = config->sizes;
     TRY(read_named(arena, config, named, error));
     sizes[SIZE_SHARED_FEED_FORWARD] *= sizes[SIZE_EXPERT_FEED_FORWARD];
@@ -143,7 +163,8 @@ static bool read_deepseek(Arena *arena, Config *config, Error *error) {
     sizes[SIZE_EXPANDED] = config->heads * sizes[SIZE_UNTURNED_HEAD] + sizes[SIZE_VALUES];
     sizes[SIZE_LATENT_AND_ROPE] = sizes[SIZE_LATENT] + sizes[SIZE_HEAD];
     // llama.cpp knows the lite models, which have no query rank, by their depth.
-    return !sizes[SIZE_QUERY_RANK] || (config->layers != 26 && config->layers != 27) || refuse(arena, config, "q_lora_rank", error);
+    return !sizes[SIZE_QUERY_RANK] || (config->layers != 26 && config->layers != 27) ||
+           refuse(arena, config, "q_lora_rank", error);
 }
 
 static void vary_deepseek(const Config *config, uint64_t layer, uint64_t *sizes) {
@@ -153,7 +174,8 @@ static void vary_deepseek(const Config *config, uint64_t layer, uint64_t *sizes)
 
 static bool write_deepseek(const SourceFolder *folder, const Config *config) {
     enum { SOFTMAX = 1, SIGMOID = 2 };
-    return setting_put(folder, "expert_gating_func", VALUE_U32, text_equals(json_string(config->values, "scoring_func"), "sigmoid") ? SIGMOID : SOFTMAX);
+    return setting_put(folder, "expert_gating_func", VALUE_U32,
+                       text_equals(json_string(config->values, "scoring_func"), "sigmoid") ? SIGMOID : SOFTMAX);
 }
 
 const Variation deepseek_variation = {read_deepseek, vary_deepseek, write_deepseek};

@@ -98,7 +98,8 @@ static void take_whole(const Mapper *mapper, const char *name, const char *suffi
 }
 
 static FusedExperts fused_experts(const Mapper *mapper) {
-    return (FusedExperts){&mapper->reader, mapper->config->sizes[SIZE_EXPERTS], mapper->config->architecture->alternating_experts};
+    return (FusedExperts){&mapper->reader, mapper->config->sizes[SIZE_EXPERTS],
+                          mapper->config->architecture->alternating_experts};
 }
 
 // Tries each of the rule's names. `module` is left as the one that was found, or else the first.
@@ -123,8 +124,8 @@ static bool add_tensor(const Mapper *mapper, const ModuleRule *rule, uint64_t la
     const SourceFolder *folder = mapper->folder;
     tensor.name = tensor.source_name =
         arena_format(folder->arena, folder->error, "%s%s", module_name(rule->target, layer, 0).text, suffix);
-    TRY(tensor.name && (tensor.data = transform_apply(folder->arena, rule->transform, &mapper->layout,
-                                                       tensor.data, folder->error)));
+    TRY(tensor.name &&
+        (tensor.data = transform_apply(folder->arena, rule->transform, &mapper->layout, tensor.data, folder->error)));
     // llama.cpp wants in F32 whatever it does not multiply as a matrix.
     if (reason_to_keep(&tensor, !mapper->config->is_tower))
         TRY(tensor.data = tensor_decode(folder->arena, tensor.data, folder->error));
@@ -132,14 +133,16 @@ static bool add_tensor(const Mapper *mapper, const ModuleRule *rule, uint64_t la
     return true;
 }
 
-// A tied model may still store its output layer, which is mapped right after the embedding. It is kept only if it has come to differ from the embedding.
+// A tied model may still store its output layer, which is mapped right after the embedding. It is kept only if it has
+// come to differ from the embedding.
 static bool is_redundant_output(const Mapper *mapper, const Tensor *output, bool *redundant) {
     const SourceFolder *folder = mapper->folder;
     uint64_t hashes[2] = {0};
     *redundant = json_flag(mapper->config->values, "tie_word_embeddings", false);
     if (*redundant && output) {
         TRY(tensor_fingerprint(output, &hashes[0], folder->error) &&
-            tensor_fingerprint(folder->model->tensors.items[folder->model->tensors.count - 1].data, &hashes[1], folder->error));
+            tensor_fingerprint(folder->model->tensors.items[folder->model->tensors.count - 1].data, &hashes[1],
+                               folder->error));
         *redundant = hashes[0] == hashes[1];
     }
     if (!*redundant && mapper->config->architecture->always_tied)
@@ -197,7 +200,8 @@ static bool map_module(const Mapper *mapper, const ModuleRule *rule, uint64_t la
 }
 
 static bool is_left_out(const Config *config, const char *name) {
-    const bool later = text_starts_with(name, "layers.") && strtoull(name + strlen("layers."), NULL, 10) >= config->layers;
+    const bool later =
+        text_starts_with(name, "layers.") && strtoull(name + strlen("layers."), NULL, 10) >= config->layers;
     return text_matches_any(name, BUFFERS) || text_matches_any(name, config->architecture->ignored) ||
            (later && config->architecture->drops_later_layers) || (config->is_tower && !module_is_not_text(name));
 }
@@ -209,8 +213,9 @@ static bool check_nothing_left(const Mapper *mapper, const Checkpoint *checkpoin
         const char *name = checkpoint->tensors.items[i].name;
         if (checkpoint->tensors.items[i].used || is_left_out(mapper->config, name))
             continue;
-        tally_add(mapper->config->multimodal && !mapper->config->is_tower && module_is_not_text(name) ? &other_modalities
-                                                                                         : &left_over,
+        tally_add(mapper->config->multimodal && !mapper->config->is_tower && module_is_not_text(name)
+                      ? &other_modalities
+                      : &left_over,
                   name);
     }
     if (left_over.count)
@@ -230,14 +235,16 @@ bool weights_map(const SourceFolder *folder, Config *config, Checkpoint *checkpo
     Mapper mapper = {folder,
                      config,
                      {folder->arena, checkpoint, NULL, json_get(config->values, "quantization_config"),
-                      float_type_of(config), folder->error}, layout_of(folder->model)};
+                      float_type_of(config), folder->error},
+                     layout_of(folder->model)};
     if (!weight_reader_start(&mapper.reader))
         FAIL_WITHIN(folder->error, "%s: quantization_config", source_path(folder, "config.json"));
     TRY(normalise_names(folder, config, checkpoint));
     for (size_t list = 0; list < MAX_RULE_LISTS; list++) {
         for (const ModuleRule *rule = config->architecture->modules[list]; rule && rule->source; rule++) {
             const bool in_layers = strstr(rule->target, "{L}");
-            for (uint64_t layer = 0, sizes[SIZE_COUNT]; layer < (in_layers ? config->layers + config->prediction_layers : 1); layer++) {
+            for (uint64_t layer = 0, sizes[SIZE_COUNT];
+                 layer < (in_layers ? config->layers + config->prediction_layers : 1); layer++) {
                 config_layer_sizes(config, layer, sizes);
                 TRY(!module_is_present(rule, sizes) || map_module(&mapper, rule, layer, sizes));
             }

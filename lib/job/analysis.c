@@ -31,10 +31,13 @@ static bool identify(Analysis *analysis, Chunks chunks) {
 static bool hold_out(Analysis *analysis) {
     const Chunks all = analysis->chunks;
     if (all.count < 2)
-        FAIL(analysis->error, "%s: too little text: --distill needs two chunks, so that one can judge it", analysis->options.text.path);
-    const size_t count = min_u64(divide_up(all.count, HELD_OUT_SHARE), divide_up(MAX_HELD_OUT_TOKENS, all.length)), kept = all.count - count;
+        FAIL(analysis->error, "%s: too little text: --distill needs two chunks, so that one can judge it",
+             analysis->options.text.path);
+    const size_t count = min_u64(divide_up(all.count, HELD_OUT_SHARE), divide_up(MAX_HELD_OUT_TOKENS, all.length)),
+                 kept = all.count - count;
     for (size_t i = 0; i < count * all.length; i++) {
-        int32_t *early = all.tokens + (2 * (i / all.length) + 1) * kept / (2 * count) * all.length + i % all.length, *late = all.tokens + kept * all.length + i;
+        int32_t *early = all.tokens + (2 * (i / all.length) + 1) * kept / (2 * count) * all.length + i % all.length,
+                *late = all.tokens + kept * all.length + i;
         const int32_t token = *early;
         *early = *late;
         *late = token;
@@ -49,12 +52,19 @@ bool analysis_open(Analysis *analysis, const Model *source, const char *path, co
     Error *error = analysis->error;
     ChunkOptions *text = &analysis->options.text;
     text->parse_special = true;
-    if (!(analysis->original = network_open(arena, source, path, text->length ? text->length : USUAL_CHUNK_LENGTH, error)))
-        RETURN_FAILURE_AFTER(error_append(error, "; without --calibrate it can still be quantized, with --imatrix too"));
-    TRY(read_text(arena, analysis->original, text, &analysis->chunks, analysis->notes, error) && (!analysis->options.distill || hold_out(analysis)));
-    const Chunks measured = chunks_slice(analysis->chunks, 0, analysis->effort == EFFORT_FAST ? divide_up(FAST_SENSITIVITY_TOKENS, analysis->chunks.length) : SIZE_MAX);
-    analysis->folder = analysis->options.folder ? analysis->options.folder : arena_format(arena, error, "%s.ggufkit-work", output);
-    TRY(analysis->folder && identify(analysis, measured) && sensitivity_lay_out(arena, analysis->original, measured, &analysis->sensitivity, error));
+    if (!(analysis->original =
+              network_open(arena, source, path, text->length ? text->length : USUAL_CHUNK_LENGTH, error)))
+        RETURN_FAILURE_AFTER(
+            error_append(error, "; without --calibrate it can still be quantized, with --imatrix too"));
+    TRY(read_text(arena, analysis->original, text, &analysis->chunks, analysis->notes, error) &&
+        (!analysis->options.distill || hold_out(analysis)));
+    const Chunks measured = chunks_slice(
+        analysis->chunks, 0,
+        analysis->effort == EFFORT_FAST ? divide_up(FAST_SENSITIVITY_TOKENS, analysis->chunks.length) : SIZE_MAX);
+    analysis->folder =
+        analysis->options.folder ? analysis->options.folder : arena_format(arena, error, "%s.ggufkit-work", output);
+    TRY(analysis->folder && identify(analysis, measured) &&
+        sensitivity_lay_out(arena, analysis->original, measured, &analysis->sensitivity, error));
     const char *saved = file_named(analysis, "sensitivity", analysis->id);
     TRY(saved);
     analysis->sensitivity.file = work_file_find(arena, saved, analysis->sensitivity.size);
@@ -68,7 +78,10 @@ bool analysis_share_importance(const Analysis *analysis, Importance *importance)
     for (size_t i = 0; i < analysis->original->model.tensors.count; i++) {
         const SensitivityPart *part = &sensitivity->parts[i];
         importance->tensors[i].calibrated = part->columns;
-        TRY(!part->columns || !sensitivity->file || (importance->tensors[i].absolute = tensor_from_file(analysis->arena, &sensitivity->file->input, part->importance, TYPE_F32, (Shape){1, {part->columns}}, analysis->error)));
+        TRY(!part->columns || !sensitivity->file ||
+            (importance->tensors[i].absolute =
+                 tensor_from_file(analysis->arena, &sensitivity->file->input, part->importance, TYPE_F32,
+                                  (Shape){1, {part->columns}}, analysis->error)));
     }
     return true;
 }
@@ -77,23 +90,29 @@ bool analysis_find_result(const Analysis *analysis, const Model *target, Calibra
     uint64_t id = analysis->id;
     const uint64_t settings[] = {analysis->effort, analysis->options.distill};
     hash_mix(&id, settings, sizeof settings);
-    hash_mix(&id, analysis->chunks.tokens, (chunks_tokens(analysis->chunks) + chunks_tokens(analysis->held_out)) * sizeof(int32_t));
+    hash_mix(&id, analysis->chunks.tokens,
+             (chunks_tokens(analysis->chunks) + chunks_tokens(analysis->held_out)) * sizeof(int32_t));
     for (size_t i = 0; i < target->tensors.count; i++)
         hash_mix(&id, &target->tensors.items[i].data->type, sizeof(TensorType));
     TRY((*path = file_named(analysis, "result", id)) &&
-        calibrated_lay_out(analysis->arena, analysis->original, target, &analysis->sensitivity, analysis->options.distill, result, analysis->error));
+        calibrated_lay_out(analysis->arena, analysis->original, target, &analysis->sensitivity,
+                           analysis->options.distill, result, analysis->error));
     result->file = work_file_find(analysis->arena, *path, result->size);
     return true;
 }
 
 uint64_t analysis_work(const Analysis *analysis, size_t missing_results) {
-    const uint64_t measuring = analysis->sensitivity.file ? 0 : BACKWARD_WORK * chunks_tokens(analysis->sensitivity.chunks);
-    const uint64_t each = (CALIBRATION_WORK + (analysis->options.distill ? distill_work() : 0)) * chunks_tokens(analysis->chunks);
+    const uint64_t measuring =
+        analysis->sensitivity.file ? 0 : BACKWARD_WORK * chunks_tokens(analysis->sensitivity.chunks);
+    const uint64_t each =
+        (CALIBRATION_WORK + (analysis->options.distill ? distill_work() : 0)) * chunks_tokens(analysis->chunks);
     return (measuring + missing_results * each) * network_steps(analysis->original);
 }
 
 static gk_graph *start_graph(Arena *arena, const Analysis *analysis, const Progress *progress) {
-    gk_graph *graph = folder_create(analysis->folder, analysis->error) ? graph_in_arena(arena, progress->execution, analysis->error) : NULL;
+    gk_graph *graph = folder_create(analysis->folder, analysis->error)
+                          ? graph_in_arena(arena, progress->execution, analysis->error)
+                          : NULL;
     gk_graph_allow_bf16(graph, true);
     return graph;
 }
@@ -104,8 +123,10 @@ bool analysis_measure(Analysis *analysis, Progress *progress) {
     Arena arena = {0};
     gk_graph *graph = start_graph(&arena, analysis, progress);
     const char *path = file_named(analysis, "sensitivity", analysis->id);
-    const bool ok = graph && path && (sensitivity->file = work_file_start(analysis->arena, path, sensitivity->size, false, error)) &&
-                    sensitivity_measure(&arena, sensitivity, analysis->original, graph, progress, error) && work_file_finish(sensitivity->file, error);
+    const bool ok = graph && path &&
+                    (sensitivity->file = work_file_start(analysis->arena, path, sensitivity->size, false, error)) &&
+                    sensitivity_measure(&arena, sensitivity, analysis->original, graph, progress, error) &&
+                    work_file_finish(sensitivity->file, error);
     arena_free(&arena);
     Error ignored;
     if (!ok && sensitivity->file)
@@ -113,23 +134,35 @@ bool analysis_measure(Analysis *analysis, Progress *progress) {
     return ok;
 }
 
-static bool calibrate(Arena *arena, const Analysis *analysis, Calibrated *result, const char *path, Progress *progress) {
+static bool calibrate(Arena *arena, const Analysis *analysis, Calibrated *result, const char *path,
+                      Progress *progress) {
     Error *error = analysis->error;
     Network *original = analysis->original;
-    Calibration calibration = {original, network_open(arena, &original->model, original->path, analysis->chunks.length, error), start_graph(arena, analysis, progress),
-                               analysis->chunks, analysis->effort, &analysis->sensitivity, result, .progress = progress, analysis->options.distill};
-    const char *states = arena_format(arena, error, "%s-states", path), *states_now = arena_format(arena, error, "%s-states" UNFINISHED_SUFFIX, path);
+    Calibration calibration = {original,
+                               network_open(arena, &original->model, original->path, analysis->chunks.length, error),
+                               start_graph(arena, analysis, progress),
+                               analysis->chunks,
+                               analysis->effort,
+                               &analysis->sensitivity,
+                               result,
+                               .progress = progress,
+                               analysis->options.distill};
+    const char *states = arena_format(arena, error, "%s-states", path),
+               *states_now = arena_format(arena, error, "%s-states" UNFINISHED_SUFFIX, path);
     TRY(calibration.quantized && calibration.graph && states && states_now);
     const uint64_t state_bytes = calibration_state_bytes(original, analysis->chunks);
     const bool keep = analysis->resume && path_status(states_now).size == state_bytes;
     TRY((result->file = work_file_start(analysis->arena, path, result->size, keep, error)) &&
-        (calibration.states = work_file_start(arena, states, state_bytes, keep, error)) && calibration_run(arena, &calibration, error));
+        (calibration.states = work_file_start(arena, states, state_bytes, keep, error)) &&
+        calibration_run(arena, &calibration, error));
     Distilled outcome;
     if (analysis->options.distill)
         TRY(distill(arena, &calibration, analysis->held_out, &outcome, error) &&
-            notes_add(analysis->notes, NOTE_INFO, error, "distilling took the KL divergence on held-out text from %.5f to %.5f, so its result is %s",
+            notes_add(analysis->notes, NOTE_INFO, error,
+                      "distilling took the KL divergence on held-out text from %.5f to %.5f, so its result is %s",
                       outcome.before, outcome.after, outcome.kept ? "kept" : "dropped"));
-    return model_check_unchanged(&original->model, 0, original->model.tensors.count, error) && work_file_finish(result->file, error) && path_remove(states_now, error);
+    return model_check_unchanged(&original->model, 0, original->model.tensors.count, error) &&
+           work_file_finish(result->file, error) && path_remove(states_now, error);
 }
 
 bool analysis_calibrate(const Analysis *analysis, Calibrated *result, const char *path, Progress *progress) {

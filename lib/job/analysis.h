@@ -39,7 +39,8 @@ bool analysis_share_importance(const Analysis *analysis, Importance *importance)
 bool analysis_find_result(const Analysis *analysis, const Model *target, Calibrated *result, const char **path);
 // What is left to do for these results. The work counts tokens times steps.
 uint64_t analysis_work(const Analysis *analysis, size_t missing_results);
-bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t missing_results, const Execution *execution, Needs *needs);
+bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t missing_results,
+                    const Execution *execution, Needs *needs);
 bool analysis_measure(Analysis *analysis, Progress *progress);
 bool analysis_calibrate(const Analysis *analysis, Calibrated *result, const char *path, Progress *progress);
 // Removes the default folder. After a failure it stays if it holds work, and the error says so.

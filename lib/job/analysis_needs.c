@@ -24,7 +24,8 @@ static bool time_products(const Execution *execution, double *flops, Error *erro
     return ok;
 }
 
-bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t missing_results, const Execution *execution, Needs *needs) {
+bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t missing_results,
+                    const Execution *execution, Needs *needs) {
     const Network *network = analysis->original;
     const Sensitivity *sensitivity = &analysis->sensitivity;
     const size_t length = analysis->chunks.length, used = network_count(network, "expert_used_count", 0, 1);
@@ -35,19 +36,35 @@ bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t 
         const Tensor *data = network_tensor(network, i)->data;
         const bool in_layer = layer_of(network_tensor(network, i)->name, NULL) != NO_LAYER;
         const uint64_t square = part->columns * part->columns;
-        multiplied += in_layer || i == network->output ? (double)(part->columns * part->rows * min_u64(part->experts, used)) : 0;
-        refitting += (double)part->experts * (double)square * (double)(part->columns + 8 * part->rows) + 4000.0 * (double)tensor_weights(data);
-        const uint64_t weights = in_layer ? 6 * tensor_bytes(data) + (analysis->options.distill ? 16 * tensor_weights(data) : 0) : 2 * tensor_bytes(data);
-        const uint64_t covariances = min_u64(part->experts * square * sizeof(float), max_u64(512 * MIB, tensor_bytes(data))) + 2 * square * sizeof(float);
-        const uint64_t slice = (part->columns + (in_layer ? part->rows : 0)) * used * slice_chunks(network, length) * length;
-        largest_step = max_u64(largest_step, weights + covariances + (8 * slice + 4 * (uint64_t)execution->threads * 768 * part->columns) * sizeof(float));
+        multiplied +=
+            in_layer || i == network->output ? (double)(part->columns * part->rows * min_u64(part->experts, used)) : 0;
+        refitting += (double)part->experts * (double)square * (double)(part->columns + 8 * part->rows) +
+                     4000.0 * (double)tensor_weights(data);
+        const uint64_t weights =
+            in_layer ? 6 * tensor_bytes(data) + (analysis->options.distill ? 16 * tensor_weights(data) : 0)
+                     : 2 * tensor_bytes(data);
+        const uint64_t covariances =
+            min_u64(part->experts * square * sizeof(float), max_u64(512 * MIB, tensor_bytes(data))) +
+            2 * square * sizeof(float);
+        const uint64_t slice =
+            (part->columns + (in_layer ? part->rows : 0)) * used * slice_chunks(network, length) * length;
+        largest_step = max_u64(largest_step, weights + covariances +
+                                                 (8 * slice + 4 * (uint64_t)execution->threads * 768 * part->columns) *
+                                                     sizeof(float));
     }
     TRY(time_products(execution, &flops, analysis->error));
     const size_t batch_tokens = min_u64(batch_chunks(network, length), analysis->chunks.count) * length;
     const double passes = (double)analysis_work(analysis, missing_results) / (double)network_steps(network);
-    *needs = (Needs){largest_step + (2 * batch_tokens * network->state_width + 3 * head_rows(network) * network->vocabulary) * sizeof(float),
-                     missing_results * largest->size, (OVERHEAD * 2 * multiplied * passes + refitting * (double)missing_results) / flops};
-    const uint64_t calibrating = calibration_state_bytes(network, analysis->chunks) + (analysis->options.distill ? distill_scratch_bytes(network, largest, analysis->chunks) : 0);
-    needs->scratch += sensitivity->file ? calibrating : sensitivity->size + max_u64(calibrating, backward_scratch_bytes(network, batch_tokens));
+    *needs = (Needs){largest_step +
+                         (2 * batch_tokens * network->state_width + 3 * head_rows(network) * network->vocabulary) *
+                             sizeof(float),
+                     missing_results * largest->size,
+                     (OVERHEAD * 2 * multiplied * passes + refitting * (double)missing_results) / flops};
+    const uint64_t calibrating =
+        calibration_state_bytes(network, analysis->chunks) +
+        (analysis->options.distill ? distill_scratch_bytes(network, largest, analysis->chunks) : 0);
+    needs->scratch += sensitivity->file
+                          ? calibrating
+                          : sensitivity->size + max_u64(calibrating, backward_scratch_bytes(network, batch_tokens));
     return true;
 }

@@ -50,7 +50,8 @@ static bool check_options(const JobOptions *options, Notes *notes, Error *error)
         FAIL_USAGE(error, "the TYPE auto goes with one of --target-size and --target-bpw");
     if (count != 1 && options->recipe_path)
         FAIL_USAGE(error, "--save-recipe needs one TYPE");
-    if (!analysis->text.path && (analysis->distill || analysis->folder || analysis->only || analysis->text.length || analysis->text.most))
+    if (!analysis->text.path &&
+        (analysis->distill || analysis->folder || analysis->only || analysis->text.length || analysis->text.most))
         FAIL_USAGE(error, "--distill, --analysis, --analyse-only, --chunks and --chunk-tokens need --calibrate TEXT");
     if (analysis->text.path && (!count || options->importance.imatrix_path))
         FAIL_USAGE(error, "--calibrate needs a TYPE, and takes the place of --imatrix");
@@ -69,25 +70,33 @@ static size_t missing_results(const Job *job) {
 static bool check_analysis(Arena *arena, Job *job, const Execution *execution, Error *error) {
     const Analysis *analysis = &job->analysis;
     if (job->options->destination.part_count)
-        FAIL(error, "%s has no finished analysis for this job, and each machine would get another; run the job once with "
-                    "--analyse-only instead of --part", analysis->folder);
+        FAIL(error,
+             "%s has no finished analysis for this job, and each machine would get another; run the job once with "
+             "--analyse-only instead of --part",
+             analysis->folder);
     size_t largest = 0;
     uint64_t outputs = 0, free_bytes = 0;
     for (size_t i = 0; i < job->output_count; i++) {
         largest = job->plans[i].size > job->plans[largest].size ? i : largest;
         outputs += analysis->options.folder ? 0 : job->plans[i].size; // they share the default folder's disk
     }
-    const char *folder = path_status(analysis->folder).kind == PATH_MISSING ? path_folder(arena, analysis->folder, error) : analysis->folder;
-    TRY(folder && analysis_needs(analysis, &job->outputs[largest].calibrated, missing_results(job), execution, &job->needs));
+    const char *folder = path_status(analysis->folder).kind == PATH_MISSING
+                             ? path_folder(arena, analysis->folder, error)
+                             : analysis->folder;
+    TRY(folder &&
+        analysis_needs(analysis, &job->outputs[largest].calibrated, missing_results(job), execution, &job->needs));
     if (!job->options->dry_run && !folder_check_writable(folder, &free_bytes, error))
         return false;
     if (!job->options->dry_run && !analysis->resume && job->needs.scratch + outputs > free_bytes)
-        FAIL(error, "%s: calibrating needs %s there, and only %s is free; use less text, or --analysis FOLDER on another disk", folder,
-             text_from_size(job->needs.scratch + outputs).text, text_from_size(free_bytes).text);
+        FAIL(error,
+             "%s: calibrating needs %s there, and only %s is free; use less text, or --analysis FOLDER on another disk",
+             folder, text_from_size(job->needs.scratch + outputs).text, text_from_size(free_bytes).text);
     const long minutes = (long)(job->needs.seconds / 60 + 0.5);
-    return notes_add(&job->notes, NOTE_INFO, error, "calibrating on %zu tokens will take about %ld %s, %s of memory and %s in %s",
-                     chunks_tokens(analysis->chunks), minutes < 2 ? (long)job->needs.seconds + 1 : minutes, minutes < 2 ? "s" : "minutes",
-                     text_from_size(job->needs.memory).text, text_from_size(job->needs.scratch).text, analysis->folder);
+    return notes_add(&job->notes, NOTE_INFO, error,
+                     "calibrating on %zu tokens will take about %ld %s, %s of memory and %s in %s",
+                     chunks_tokens(analysis->chunks), minutes < 2 ? (long)job->needs.seconds + 1 : minutes,
+                     minutes < 2 ? "s" : "minutes", text_from_size(job->needs.memory).text,
+                     text_from_size(job->needs.scratch).text, analysis->folder);
 }
 
 bool job_plan(Arena *arena, const JobOptions *options, const Execution *execution, Job *job, Error *error) {
@@ -97,8 +106,10 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
     TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
     TRY(open_source(arena, job, execution->isa, error));
     if (options->presets.count)
-        TRY(importance_find(arena, &job->source, &options->importance, execution->isa, &job->importance, &job->notes, error));
-    job->analysis = (Analysis){arena, options->analysis, options->recipe.effort, options->destination.resume, .notes = &job->notes, error};
+        TRY(importance_find(arena, &job->source, &options->importance, execution->isa, &job->importance, &job->notes,
+                            error));
+    job->analysis = (Analysis){
+        arena, options->analysis, options->recipe.effort, options->destination.resume, .notes = &job->notes, error};
     TRY(!options->analysis.text.path || analysis_open(&job->analysis, &job->source, options->input, options->output));
     for (size_t i = 0; job->output_count > 1 && i < job->source.tensors.count; i++)
         TRY(job->source.tensors.items[i].data = tensor_shared(arena, job->source.tensors.items[i].data, error));
@@ -112,12 +123,15 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
 static bool analyse(Arena *arena, Job *job, const Execution *execution, Error *error) {
     Analysis *analysis = &job->analysis;
     const Execution unwatched = {execution->isa, execution->threads};
-    Progress progress = {execution, .total = analysis_work(analysis, missing_results(job)), .per_unit = network_steps(analysis->original)};
-    TRY(analysis->sensitivity.file || (analysis_measure(analysis, &progress) && job_plan_outputs(arena, job, &unwatched, error)));
+    Progress progress = {execution, .total = analysis_work(analysis, missing_results(job)),
+                         .per_unit = network_steps(analysis->original)};
+    TRY(analysis->sensitivity.file ||
+        (analysis_measure(analysis, &progress) && job_plan_outputs(arena, job, &unwatched, error)));
     for (JobOutput *output = job->outputs; output < job->outputs + job->output_count; output++) {
         // Two presets can give the same types.
         TRY(analysis_find_result(analysis, &output->model, &output->calibrated, &output->calibrated_path));
-        TRY(output->calibrated.file || analysis_calibrate(analysis, &output->calibrated, output->calibrated_path, &progress));
+        TRY(output->calibrated.file ||
+            analysis_calibrate(analysis, &output->calibrated, output->calibrated_path, &progress));
     }
     TRY(job_plan_outputs(arena, job, &unwatched, error));
     if (missing_results(job))

@@ -26,8 +26,8 @@ typedef struct {
     RecipeOptions recipe;
     ImportanceOptions importance;
     AnalysisOptions analysis;
-    uint64_t target_bytes; // for the preset "auto": the size of the files,
-    double target_bits;    // or else the bits for each weight
+    uint64_t target_bytes;   // for the preset "auto": the size of the files,
+    double target_bits;      // or else the bits for each weight
     const char *recipe_path; // where to save the chosen types
     struct {
         uint64_t *items;
@@ -44,7 +44,7 @@ typedef struct {
     const Preset *preset;
     const char *type_name;
     Model model;
-    Decision *decisions; // by tensor; NULL without a preset
+    Decision *decisions;         // by tensor; NULL without a preset
     double predicted_divergence; // of a choice from measured sensitivities; or else 0
     Calibrated calibrated;
     const char *calibrated_path;

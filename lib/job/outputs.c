@@ -38,8 +38,8 @@ static bool plan_output(Arena *arena, Job *job, Budget *budget, size_t index, Er
     output->preset = options->presets.count ? options->presets.items[index] : NULL;
     if (output->preset) {
         TRY(output->decisions = ARENA_NEW(arena, Decision, model->tensors.count, error));
-        TRY(recipe_apply(arena, model, output->preset, &options->recipe, budget, &job->importance, output->decisions, &job->notes,
-                         error));
+        TRY(recipe_apply(arena, model, output->preset, &options->recipe, budget, &job->importance, output->decisions,
+                         &job->notes, error));
     }
     TRY(!job->analysis.original || use_calibrated(arena, job, output, error));
     for (size_t i = 0; i < options->edits.count; i++)
@@ -61,7 +61,8 @@ static bool check_destination(Arena *arena, Job *job, Error *error) {
     if (options->destination.part_count && !may_split)
         FAIL_USAGE(error, "--part shares out shards, so it needs --split-max-size or --split-max-tensors");
     if (options->destination.resume && !may_split && !job->analysis.original)
-        TRY(notes_add(&job->notes, NOTE_WARNING, error, "--resume has no effect: only shards and calibration can be resumed"));
+        TRY(notes_add(&job->notes, NOTE_WARNING, error,
+                      "--resume has no effect: only shards and calibration can be resumed"));
     job->destination = options->destination;
     job->destination.replaces_input = !options->output;
     if (plans_check_destination(arena, job->plans, job->output_count, &job->destination, &job->notes, error))

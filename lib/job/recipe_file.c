@@ -6,7 +6,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-static bool is_recipe(Arena *arena, const char *path) { return file_starts_with(arena, path, "^") && user_rules_add_file(arena, &(UserRules){0}, path, &(Error){0}); }
+static bool is_recipe(Arena *arena, const char *path) {
+    return file_starts_with(arena, path, "^") && user_rules_add_file(arena, &(UserRules){0}, path, &(Error){0});
+}
 
 bool job_check_recipe_file(Arena *arena, const Job *job, SideFile *file, Error *error) {
     const Destination *given = &job->options->destination;
@@ -16,7 +18,8 @@ bool job_check_recipe_file(Arena *arena, const Job *job, SideFile *file, Error *
     *file = (SideFile){job->options->recipe_path, is_recipe};
     if (text_equals(file->path, job->plans[0].shards.items[0].path))
         FAIL_USAGE(error, "--save-recipe names the same file as OUT");
-    return destination_add_inputs(arena, &destination, &job->source, error) && side_file_check(arena, file, 0, &destination, error);
+    return destination_add_inputs(arena, &destination, &job->source, error) &&
+           side_file_check(arena, file, 0, &destination, error);
 }
 
 // It has no comment, which llama-quantize could not read.
@@ -42,5 +45,6 @@ bool job_save_recipe(Arena *arena, const Job *job, Error *error) {
     if (!stream || fclose(stream))
         FAIL(error, "out of memory");
     SideFile file;
-    return arena_defer(arena, free, text, error) && job_check_recipe_file(arena, job, &file, error) && side_file_write(&file, text, size, error);
+    return arena_defer(arena, free, text, error) && job_check_recipe_file(arena, job, &file, error) &&
+           side_file_write(&file, text, size, error);
 }

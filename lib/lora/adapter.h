@@ -14,7 +14,7 @@ typedef struct {
     const Tensor *addend;
     float scale;
     const Tensor *magnitudes; // DoRA's: the norm of each row, or in a table of each column
-    bool merge_only; // llama.cpp would ignore it in a GGUF adapter
+    bool merge_only;          // llama.cpp would ignore it in a GGUF adapter
     bool is_table;            // its rows are looked up, as an embedding's are
 } Change;
 

@@ -69,8 +69,8 @@ static bool read_factors(const Reader *reader, const char *module, const char *p
 }
 
 static bool transform(const Reader *reader, const ModuleRule *rule, const Tensor **part) {
-    return !*part ||
-           (*part = transform_apply(reader->folder->arena, rule->transform, &reader->layout, *part, reader->folder->error));
+    return !*part || (*part = transform_apply(reader->folder->arena, rule->transform, &reader->layout, *part,
+                                              reader->folder->error));
 }
 
 static bool add_change(Reader *reader, ModuleMatch match, const char *suffix, Change change) {
@@ -101,8 +101,10 @@ static bool add_module(Reader *reader, ModuleMatch match, Change weight, Change 
     const ModuleRule *rule = match.rule;
     if (rule->any_shape || rule->whole_name)
         FAIL(reader->folder->error, "changes to this kind of module are not supported");
-    TRY(transform(reader, rule, &weight.replacement) && transform(reader, rule, &bias.replacement) && transform(reader, rule, &bias.addend));
-    TRY(!weight.left || transform_factors(reader->folder->arena, rule->transform, &reader->layout, &weight.left, &weight.right, &weight.magnitudes, reader->folder->error));
+    TRY(transform(reader, rule, &weight.replacement) && transform(reader, rule, &bias.replacement) &&
+        transform(reader, rule, &bias.addend));
+    TRY(!weight.left || transform_factors(reader->folder->arena, rule->transform, &reader->layout, &weight.left,
+                                          &weight.right, &weight.magnitudes, reader->folder->error));
     return add_change(reader, match, ".weight", weight) && add_change(reader, match, ".bias", bias);
 }
 
@@ -197,13 +199,13 @@ static bool read_tensors(Reader *reader) {
     const char *other = projector ? "the text model" : "the vision or audio tower";
     if (elsewhere && elsewhere == reader->checkpoint.tensors.count)
         FAIL(folder->error, "%s: it changes only %s, which is another file", folder->path, other);
-    return !elsewhere || notes_add(folder->notes, projector ? NOTE_INFO : NOTE_WARNING, folder->error, "%s also changes %s; merge it into that file too", folder->path, other);
+    return !elsewhere || notes_add(folder->notes, projector ? NOTE_INFO : NOTE_WARNING, folder->error,
+                                   "%s also changes %s; merge it into that file too", folder->path, other);
 }
 
 bool peft_adapter_read(const SourceFolder *folder, Adapter *adapter) {
     const Model *base = folder->model;
-    Reader reader = {folder, peft_config_read(folder),
-                     .layout = layout_of(base),
+    Reader reader = {folder, peft_config_read(folder), .layout = layout_of(base),
                      .expert_count = min_u64(model_number(base, "expert_count", 0), 1 << 16), .adapter = adapter};
     Checkpoint *checkpoint = &reader.checkpoint;
     TRY(reader.config && checkpoint_open(folder, "adapter_model", "adapter_model", checkpoint));

@@ -46,9 +46,11 @@ bool experts_unfuse(Arena *arena, FusedLayout layout, Change *change, Error *err
         const Tensor *a = tensor_slice_rows(arena, change->right, expert * rank, rank, error);
         const Tensor *b = tensor_slice_rows(arena, all_b, expert * b_rows, b_rows, error);
         const Tensor *both = layout.transposed ? tensor_transpose(arena, a, error) : b;
-        TRY(lefts[expert] = layout.alternating && layout.parts > 1 ? tensor_every_other_row(arena, both, (uint32_t)layout.part, error)
-                                                                   : tensor_slice_rows(arena, both, layout.part * rows, rows, error));
+        TRY(lefts[expert] = layout.alternating && layout.parts > 1
+                                ? tensor_every_other_row(arena, both, (uint32_t)layout.part, error)
+                                : tensor_slice_rows(arena, both, layout.part * rows, rows, error));
         TRY(rights[expert] = layout.transposed ? tensor_transpose(arena, b, error) : a);
     }
-    return (change->left = tensor_stack(arena, lefts, count, error)) && (change->right = tensor_stack(arena, rights, count, error));
+    return (change->left = tensor_stack(arena, lefts, count, error)) &&
+           (change->right = tensor_stack(arena, rights, count, error));
 }

@@ -10,7 +10,7 @@ typedef struct {
     uint64_t experts;
     uint64_t part, parts; // which to keep, where each expert has several, as a gate and an up projection
     bool transposed;      // the factors multiply to the transpose of each expert's change
-    bool alternating; // the parts take turns
+    bool alternating;     // the parts take turns
 } FusedLayout;
 
 // From the factors of a parameter that holds all the experts.

@@ -27,7 +27,7 @@ typedef struct {
         const InputFile **items;
         size_t count;
     } files;
-    bool imported;      // from a folder, or with adapters: the files are not just its own GGUFs
+    bool imported; // from a folder, or with adapters: the files are not just its own GGUFs
     bool from_folder;
     bool ends_unpadded; // a file without tensors may stop right after its header, and its copy should too
 } Model;

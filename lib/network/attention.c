@@ -17,22 +17,27 @@ gk_tensor *pass_heads(const Pass *pass, gk_tensor *x, size_t heads) {
 }
 
 gk_tensor *pass_join_heads(const Pass *pass, gk_tensor *x) {
-    return x ? gk_reshape(x, GK_SHAPE(node_columns(x) * node_size(x, 1), pass->chunks.length, pass->chunks.count)) : NULL;
+    return x ? gk_reshape(x, GK_SHAPE(node_columns(x) * node_size(x, 1), pass->chunks.length, pass->chunks.count))
+             : NULL;
 }
 
 // The pattern is a period, or a flag for each layer.
 static bool is_sliding(const Pass *pass) {
-    const size_t usual = pass->network->design->sliding_period, pattern = pass_count(pass, "attention.sliding_window_pattern", usual);
+    const size_t usual = pass->network->design->sliding_period,
+                 pattern = pass_count(pass, "attention.sliding_window_pattern", usual);
     const MetadataEntry *stated = model_setting(&pass->network->model, "attention.sliding_window_pattern");
     const bool listed = stated && stated->value.type == VALUE_ARRAY;
-    return usual && pass_count(pass, "attention.sliding_window", 0) && (listed ? pattern : !pattern || (pass->layer + 1) % pattern);
+    return usual && pass_count(pass, "attention.sliding_window", 0) &&
+           (listed ? pattern : !pattern || (pass->layer + 1) % pattern);
 }
 
 static Heads project(Pass *pass, gk_tensor *x, bool own_keys) {
-    const size_t heads = pass_count(pass, "attention.head_count", 0), key_heads = pass_count(pass, "attention.head_count_kv", heads);
+    const size_t heads = pass_count(pass, "attention.head_count", 0),
+                 key_heads = pass_count(pass, "attention.head_count_kv", heads);
     if (pass_has(pass, "attn_qkv")) {
         gk_tensor *all = pass_heads(pass, pass_linear(pass, "attn_qkv", x), heads + 2 * key_heads);
-        return (Heads){gk_slice(all, 1, 0, heads), gk_slice(all, 1, heads, key_heads), gk_slice(all, 1, heads + key_heads, key_heads)};
+        return (Heads){gk_slice(all, 1, 0, heads), gk_slice(all, 1, heads, key_heads),
+                       gk_slice(all, 1, heads + key_heads, key_heads)};
     }
     Heads own = {pass_heads(pass, pass_linear(pass, "attn_q", x), heads)};
     if (own_keys) {
@@ -78,17 +83,21 @@ gk_tensor *pass_attention(Pass *pass, gk_tensor *x) {
     const Design *design = network->design;
     const bool sliding = is_sliding(pass), own_keys = pass->layer < network->layers_with_keys;
     Heads heads = project(pass, x, own_keys);
-    heads.queries = apply_temperature(pass, pass_rope(pass, pass_optional_norm(pass, "attn_q_norm", heads.queries), sliding));
+    heads.queries =
+        apply_temperature(pass, pass_rope(pass, pass_optional_norm(pass, "attn_q_norm", heads.queries), sliding));
     if (own_keys) {
         heads.values = design->norms_values ? gk_rms_norm(heads.values, NULL, network->epsilon) : heads.values;
         heads.keys = pass_rope(pass, pass_optional_norm(pass, "attn_k_norm", heads.keys), sliding);
     }
     share_keys(pass, &heads, sliding, own_keys);
 
-    gk_attention_settings settings = {design->attention_scale, network_real(network, "attn_logit_softcapping", design->attention_cap), true,
-                                      sliding ? pass_count(pass, "attention.sliding_window", 0) : 0, pass_tensor(pass, "attn_sinks", ".weight", true)};
+    gk_attention_settings settings = {design->attention_scale,
+                                      network_real(network, "attn_logit_softcapping", design->attention_cap), true,
+                                      sliding ? pass_count(pass, "attention.sliding_window", 0) : 0,
+                                      pass_tensor(pass, "attn_sinks", ".weight", true)};
     if (heads.queries && network->layers == design->wide_scale_layers)
         settings.scale = sqrtf((float)node_size(heads.queries, 1) / (float)network->width);
     gk_tensor *mixed = gk_attention(heads.queries, heads.keys, heads.values, &settings);
-    return pass_output(pass, "attn_output", pass_join_heads(pass, heads.gates ? gk_gate(heads.gates, GK_SIGMOID, mixed) : mixed));
+    return pass_output(pass, "attn_output",
+                       pass_join_heads(pass, heads.gates ? gk_gate(heads.gates, GK_SIGMOID, mixed) : mixed));
 }

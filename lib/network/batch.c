@@ -68,7 +68,8 @@ static bool blame_non_finite(const Batch *batch, size_t step, size_t chunk, Erro
 
 bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_tensor *result, Error *error) {
     const size_t bad = find_non_finite(result);
-    return bad == node_count(result) || blame_non_finite(batch, step, first + bad / node_columns(result) / batch->pass.chunks.length, error);
+    return bad == node_count(result) ||
+           blame_non_finite(batch, step, first + bad / node_columns(result) / batch->pass.chunks.length, error);
 }
 
 static bool run_slice(const Batch *batch, size_t step, size_t first, const Watcher *watcher, Error *error) {

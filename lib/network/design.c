@@ -21,7 +21,8 @@ static const Design designs[] = {
      .attention_cap = 50, .logit_cap = 30},
     {"gemma3", TURN_HALVES, GK_GELU, .scales_embedding = true, .sliding_period = 6, .sliding_base = 1e4F,
      .wide_scale_layers = 62},
-    {"gemma4", TURN_HALVES, GK_GELU, .scales_embedding = true, .sliding_period = 6, .sliding_base = 1e4F, .attention_scale = 1, .norms_values = true},
+    {"gemma4", TURN_HALVES, GK_GELU, .scales_embedding = true, .sliding_period = 6, .sliding_base = 1e4F,
+     .attention_scale = 1, .norms_values = true},
     {"gpt2", TURN_NOTHING, GK_GELU, .layer_norm = true},
 };
 

@@ -30,7 +30,8 @@ static gk_tensor *activate(const Design *design, gk_tensor *gate, gk_tensor *up)
     if (!design->clamps_gates)
         return gk_gate(gate, design->activation, up);
     const float limit = 7, slope = 1.702F; // gate * sigmoid(slope * gate) * (up + 1)
-    return gk_gate(gk_affine(gk_clamp(gate, -INFINITY, limit), slope, 0), GK_SILU, gk_affine(gk_clamp(up, -limit, limit), 1 / slope, 1 / slope));
+    return gk_gate(gk_affine(gk_clamp(gate, -INFINITY, limit), slope, 0), GK_SILU,
+                   gk_affine(gk_clamp(up, -limit, limit), 1 / slope, 1 / slope));
 }
 
 // Up to the last product.
@@ -51,11 +52,14 @@ static gk_tensor *mixture(Pass *pass, gk_tensor *x, Choices choices) {
     TRY(x && choices.shares);
     const size_t used = node_columns(choices.experts), tokens = chunks_tokens(pass->chunks), width = node_columns(x);
     const Grouping grouping = node_group(choices.experts, pass_count(pass, "expert_count", 0));
-    const Sorted sorted = {grouping.ends, gk_cast(gk_take(gk_reshape(choices.experts, GK_SHAPE(used * tokens)), grouping.order), GK_I32)};
-    gk_tensor *rows = gk_get_rows(gk_broadcast(gk_reshape(x, GK_SHAPE(width, 1, tokens)), GK_SHAPE(width, used, tokens)), grouping.order);
+    const Sorted sorted = {
+        grouping.ends, gk_cast(gk_take(gk_reshape(choices.experts, GK_SHAPE(used * tokens)), grouping.order), GK_I32)};
+    gk_tensor *rows = gk_get_rows(
+        gk_broadcast(gk_reshape(x, GK_SHAPE(width, 1, tokens)), GK_SHAPE(width, used, tokens)), grouping.order);
     rows = project(pass, part_name("down", "_exps"), &sorted, hidden_layer(pass, "_exps", &sorted, rows));
     gk_tensor *results = gk_reshape(gk_get_rows(rows, gk_argsort(grouping.order)), GK_SHAPE(width, used, tokens));
-    return gk_reshape(gk_matmul(gk_transpose(results), gk_reshape(choices.shares, GK_SHAPE(used, 1, tokens))), x->shape);
+    return gk_reshape(gk_matmul(gk_transpose(results), gk_reshape(choices.shares, GK_SHAPE(used, 1, tokens))),
+                      x->shape);
 }
 
 static gk_tensor *add_shared_expert(Pass *pass, gk_tensor *x, gk_tensor *routed) {
@@ -71,7 +75,8 @@ static gk_tensor *add_shared_expert(Pass *pass, gk_tensor *x, gk_tensor *routed)
 // Gemma 4 runs its experts beside the dense part, each between norms of its own.
 static gk_tensor *add_experts_beside(Pass *pass, gk_tensor *state, gk_tensor *dense) {
     const Network *network = pass->network;
-    gk_tensor *scale = gk_affine(pass_tensor(pass, "ffn_gate_inp", ".scale", false), 1 / sqrtf((float)network->width), 0);
+    gk_tensor *scale =
+        gk_affine(pass_tensor(pass, "ffn_gate_inp", ".scale", false), 1 / sqrtf((float)network->width), 0);
     const Choices choices = pass_route(pass, gk_rms_norm(state, scale, network->epsilon));
     gk_tensor *routed = mixture(pass, pass_norm(pass, "pre_ffw_norm_2", state), choices);
     return gk_add(pass_norm(pass, "post_ffw_norm_1", dense), pass_norm(pass, "post_ffw_norm_2", routed));

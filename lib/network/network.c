@@ -66,15 +66,17 @@ static bool read_sizes(Network *network, Error *error) {
     network->vocabulary = tensor_rows(embedding->data);
     if (output && tensor_rows(output->data) != network->vocabulary)
         FAIL(error, "the embedding and the output layer have different numbers of tokens");
-    const size_t blocks = network_count(network, "block_count", 0, 0), shared = network_count(network, "attention.shared_kv_layers", 0, 0);
+    const size_t blocks = network_count(network, "block_count", 0, 0),
+                 shared = network_count(network, "attention.shared_kv_layers", 0, 0);
     network->layers = blocks - min_u64(network_count(network, "nextn_predict_layers", 0, 0), blocks);
     network->layers_with_keys = network->layers - shared;
     if (shared && shared + 2 > network->layers)
         FAIL(error, "too many of its layers share their keys");
     for (size_t sliding = 0; shared && sliding < 2; sliding++) {
         const size_t layer = network->layers_with_keys - 1 - sliding;
-        network->shared_keys[sliding] = 2 * network_count(network, "attention.head_count_kv", layer, 1) *
-                                        network_count(network, sliding ? "attention.key_length_swa" : "attention.key_length", layer, 1);
+        network->shared_keys[sliding] =
+            2 * network_count(network, "attention.head_count_kv", layer, 1) *
+            network_count(network, sliding ? "attention.key_length_swa" : "attention.key_length", layer, 1);
         network->state_width += network->shared_keys[sliding];
     }
     network->epsilon = network_real(

@@ -23,7 +23,7 @@ typedef struct {
     float epsilon;
     size_t embedding, output; // tensors; the same one if they are tied
     TensorUse *tensor_uses;
-    void **loaded;            // by tensor
+    void **loaded; // by tensor
 } Network;
 
 // Names an architecture, a setting or a tensor that it cannot follow, for chunks of this length.

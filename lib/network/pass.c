@@ -97,9 +97,10 @@ gk_tensor *pass_lookup(Pass *pass, const char *name, size_t column, size_t colum
                       GK_SHAPE(round_up(skipped + columns, block), pass->chunks.length, pass->chunks.count));
     Lookup lookup = {tensor->data, pass->chunks.tokens, column - skipped, rows};
     TRY(rows);
-    if (!pass->outline && !(tensor_prepare(tensor->data, graph->execution.isa, graph->execution.threads, &graph->error) &&
-                         run_tasks_with(graph->workers, chunks_tokens(pass->chunks), look_up, &lookup,
-                                        graph->execution.threads, &graph->error))) {
+    if (!pass->outline &&
+        !(tensor_prepare(tensor->data, graph->execution.isa, graph->execution.threads, &graph->error) &&
+          run_tasks_with(graph->workers, chunks_tokens(pass->chunks), look_up, &lookup, graph->execution.threads,
+                         &graph->error))) {
         model_blame_tensor(tensor, &graph->error);
         return graph_fail(graph);
     }

@@ -11,8 +11,8 @@ enum { MAX_USES = 24 };
 typedef struct {
     size_t tensor;
     gk_tensor *input, *output;
-    gk_tensor *ends; // for experts or heads, whose rows are sorted: the row after each one's last
-    bool writes_state;        // its output is added to the state as it is
+    gk_tensor *ends;   // for experts or heads, whose rows are sorted: the row after each one's last
+    bool writes_state; // its output is added to the state as it is
 } Use;
 
 typedef struct Pass Pass;
@@ -27,7 +27,7 @@ struct Pass {
 
     char prefix[32]; // of the step's tensors
     size_t layer;
-    gk_tensor *embedded; // in step 0: the embedding's rows
+    gk_tensor *embedded;   // in step 0: the embedding's rows
     gk_tensor *carried[2]; // the rest of the state: the shared keys and values of full and of sliding layers
     Use uses[MAX_USES];
     size_t use_count;

@@ -13,18 +13,22 @@ static gk_tensor *positions_of(const Pass *pass) {
 
 static float yarn_growth(const Network *network, float share) {
     const float factor = network_real(network, "rope.scaling.factor", 1);
-    return factor > 1 && text_equals(network_text(network, "rope.scaling.type"), "yarn") ? 1 + 0.1F * share * logf(factor) : 1;
+    return factor > 1 && text_equals(network_text(network, "rope.scaling.type"), "yarn")
+               ? 1 + 0.1F * share * logf(factor)
+               : 1;
 }
 
 // DeepSeek's multiplier is stored as a tenth, and cancels out here.
 static float magnitude_of(const Network *network) {
     const float multiplier = network_real(network, "rope.scaling.yarn_log_multiplier", 0);
     const bool cancels = multiplier != 0 && model_setting(&network->model, "attention.kv_lora_rank");
-    return network_real(network, "rope.scaling.attn_factor", 1) * (cancels ? 1 : yarn_growth(network, 1) / yarn_growth(network, multiplier));
+    return network_real(network, "rope.scaling.attn_factor", 1) *
+           (cancels ? 1 : yarn_growth(network, 1) / yarn_growth(network, multiplier));
 }
 
 float pass_yarn_sharpening(const Pass *pass) {
-    return magnitude_of(pass->network) * yarn_growth(pass->network, 10 * network_real(pass->network, "rope.scaling.yarn_log_multiplier", 0));
+    return magnitude_of(pass->network) *
+           yarn_growth(pass->network, 10 * network_real(pass->network, "rope.scaling.yarn_log_multiplier", 0));
 }
 
 static bool read_scaling(Pass *pass, gk_rope_settings *rope) {

@@ -5,7 +5,8 @@
 
 // Leaves only the experts in the groups whose best two score highest.
 static gk_tensor *limit_to_groups(const Pass *pass, gk_tensor *scores) {
-    const size_t groups = pass_count(pass, "expert_group_count", 1), kept = pass_count(pass, "expert_group_used_count", groups);
+    const size_t groups = pass_count(pass, "expert_group_count", 1),
+                 kept = pass_count(pass, "expert_group_used_count", groups);
     if (!scores || groups <= 1 || kept >= groups)
         return scores;
     const size_t tokens = node_rows(scores);
@@ -23,9 +24,11 @@ Choices pass_route(Pass *pass, gk_tensor *x) {
     gk_graph_allow_bf16(pass->graph, false);
     gk_tensor *logits = pass_linear(pass, "ffn_gate_inp", x); // [experts, tokens, chunks]
     gk_graph_allow_bf16(pass->graph, bf16);
-    gk_tensor *scores = pass_count(pass, "expert_gating_func", 0) == SIGMOID ? gk_apply(logits, GK_SIGMOID) : gk_softmax(logits, NULL, 1);
+    gk_tensor *scores = pass_count(pass, "expert_gating_func", 0) == SIGMOID ? gk_apply(logits, GK_SIGMOID)
+                                                                             : gk_softmax(logits, NULL, 1);
     gk_tensor *bias = pass_tensor(pass, "exp_probs_b", ".bias", true);
-    gk_tensor *experts = gk_top_k(limit_to_groups(pass, bias ? gk_add(scores, bias) : scores), pass_count(pass, "expert_used_count", 0));
+    gk_tensor *experts =
+        gk_top_k(limit_to_groups(pass, bias ? gk_add(scores, bias) : scores), pass_count(pass, "expert_used_count", 0));
     gk_tensor *shares = gk_take(scores, experts);
     if (pass_count(pass, "expert_weights_norm", !pass->network->design->keeps_expert_scores))
         shares = gk_div(shares, gk_affine(gk_sum(shares, 0), 1, 1e-20F));

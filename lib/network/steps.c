@@ -24,9 +24,11 @@ static gk_tensor *add_branch(Pass *pass, gk_tensor *x, gk_tensor *branch, const 
 }
 
 static gk_tensor *mix_tokens(Pass *pass, gk_tensor *x) {
-    gk_tensor *(*mixer)(Pass *, gk_tensor *) =
-        pass_has(pass, "ssm_out") ? pass_linear_attention : pass_has(pass, "attn_kv_a_mqa") ? pass_latent_attention : pass_attention;
-    return add_branch(pass, x, mixer(pass, pass_norm(pass, "attn_norm", x)), pass->network->design->post_norm_feeds ? NULL : "post_attention_norm");
+    gk_tensor *(*mixer)(Pass *, gk_tensor *) = pass_has(pass, "ssm_out")         ? pass_linear_attention
+                                               : pass_has(pass, "attn_kv_a_mqa") ? pass_latent_attention
+                                                                                 : pass_attention;
+    return add_branch(pass, x, mixer(pass, pass_norm(pass, "attn_norm", x)),
+                      pass->network->design->post_norm_feeds ? NULL : "post_attention_norm");
 }
 
 // Gemma 4's layers each have a part of a second embedding, and a projection of the first.
@@ -38,7 +40,10 @@ static gk_tensor *add_own_embedding(Pass *pass, gk_tensor *x) {
     gk_tensor *projected = gk_affine(gk_matmul(projection, embed(pass)), 1 / sqrtf((float)pass->network->width), 0);
     gk_tensor *own = gk_affine(pass_lookup(pass, "/per_layer_token_embd", first, size), sqrtf((float)size), 0);
     gk_tensor *input = gk_affine(gk_add(pass_norm(pass, "/per_layer_proj_norm", projected), own), (float)M_SQRT1_2, 0);
-    return add_branch(pass, x, pass_linear(pass, "proj", gk_gate(pass_linear(pass, "inp_gate", x), pass->network->design->activation, input)), "post_norm");
+    return add_branch(
+        pass, x,
+        pass_linear(pass, "proj", gk_gate(pass_linear(pass, "inp_gate", x), pass->network->design->activation, input)),
+        "post_norm");
 }
 
 static gk_tensor *feed_forward(Pass *pass, gk_tensor *x) {
@@ -68,7 +73,8 @@ gk_tensor *pass_step(Pass *pass, size_t step, gk_tensor *state) {
     if (step == network_steps(network))
         return head(pass, x);
     if (step == 0)
-        return network->state_width > network->width ? gk_pad(embed(pass), 0, 0, network->state_width - network->width) : embed(pass);
+        return network->state_width > network->width ? gk_pad(embed(pass), 0, 0, network->state_width - network->width)
+                                                     : embed(pass);
     pass->layer = (step - 1) / 2;
     snprintf(pass->prefix, sizeof pass->prefix, "blk.%zu.", pass->layer);
     for (size_t i = 0, start = network->width; i < 2 && network->shared_keys[i]; start += network->shared_keys[i++])

@@ -10,7 +10,7 @@ typedef struct {
     const Stages *stages;
     const Format *format;
     size_t start, column; // the block's first position and its first column
-    vfloat *pushed; // by position: each finished error over its factor's diagonal
+    vfloat *pushed;       // by position: each finished error over its factor's diagonal
     vfloat targets[MAX_BLOCK_WEIGHTS], by_column[MAX_BLOCK_WEIGHTS], rounded[MAX_BLOCK_WEIGHTS];
     Block block;
 } Rounder;
@@ -90,14 +90,18 @@ INLINE float scatter(int trial, int step) { return (float)((0x8000 + trial * ste
 
 static void propose(Rounder *rounder, GroupBits bits, vfloat scale, vfloat offset, int trial) {
     const Format *format = rounder->format;
-    const float spread = 0.45F / (format->codebook ? 2 : sqrtf(format->levels == LEVELS_UNIFORM ? format->highest - format->lowest + 1 : 16));
-    const StoredScale stored = nearest_stored_scale(format, unit_from_bits(rounder->block.scale), scale * (1 + spread * scatter(trial, 40503)));
+    const float spread =
+        0.45F /
+        (format->codebook ? 2 : sqrtf(format->levels == LEVELS_UNIFORM ? format->highest - format->lowest + 1 : 16));
+    const StoredScale stored = nearest_stored_scale(format, unit_from_bits(rounder->block.scale),
+                                                    scale * (1 + spread * scatter(trial, 40503)));
     *bits.scale = format->scale == SCALE_HALF ? half_bits(stored.value) : v_to_int(stored.code);
     if (format->signs == SHIFT_BY_GROUP)
         *bits.offset = vi_set(trial % 2);
     if (!format->has_offset)
         return;
-    const vfloat moved = offset + (scale - stored.value) * (format->highest / 2) + scale * (0.5F * scatter(trial, 27146));
+    const vfloat moved =
+        offset + (scale - stored.value) * (format->highest / 2) + scale * (0.5F * scatter(trial, 27146));
     const StoredScale lift = nearest_stored_scale(format, unit_from_bits(rounder->block.offset ^ 0x8000), moved);
     *bits.offset = format->scale == SCALE_HALF ? half_bits(lift.value) : v_to_int(lift.code);
 }
@@ -106,8 +110,9 @@ static void search_group(Rounder *rounder, int first) {
     const Format *format = rounder->format;
     Block *block = &rounder->block;
     const int group = column_at(rounder, first) / format->group_weights;
-    const GroupBits bits = format->scale == SCALE_HALF ? (GroupBits){&block->scale, &block->offset}
-                                                       : (GroupBits){&block->group_scale[group], &block->group_offset[group]};
+    const GroupBits bits = format->scale == SCALE_HALF
+                               ? (GroupBits){&block->scale, &block->offset}
+                               : (GroupBits){&block->group_scale[group], &block->group_offset[group]};
     const vfloat scale = scale_of_group(format, block, group);
     const vfloat offset = format->has_offset ? offset_of_group(format, block, group) : v_set(0);
     const int trials = rounder->rows->effort == EFFORT_FAST ? 0 : format->codebook ? 4 : 16;
@@ -145,7 +150,8 @@ static bool round_block(Rounder *rounder, size_t first_row) {
         return false;
     const Tuning *tuning = rounder->stages->tuning;
     rounder->block.scale = rounder->block.offset = vi_set(0);
-    rounder->stages->fit(rounder->by_column, rows->cost + rounder->column, tuning, tuning->limits[rows->effort], &rounder->block);
+    rounder->stages->fit(rounder->by_column, rows->cost + rounder->column, tuning, tuning->limits[rows->effort],
+                         &rounder->block);
     for (int first = size - group; first >= 0; first -= group) {
         pull_errors(rounder, first, group, rounder->start + (size_t)(first + group), rounder->start + (size_t)size);
         search_group(rounder, first);
@@ -155,7 +161,9 @@ static bool round_block(Rounder *rounder, size_t first_row) {
         for (int i = 0; i < size; i++)
             values[row_offset(lanes, lane) + (size_t)i] -= rounder->rounded[column_at(rounder, i)][lane];
     const size_t row_bytes = type_bytes(rows->type, rows->columns);
-    rounder->stages->pack(&rounder->block, rows->encoded + first_row * row_bytes + type_bytes(rows->type, rounder->column), (Rows){row_bytes, lanes.last});
+    rounder->stages->pack(&rounder->block,
+                          rows->encoded + first_row * row_bytes + type_bytes(rows->type, rounder->column),
+                          (Rows){row_bytes, lanes.last});
     return !overflowed_lanes(&rounder->block);
 }
 

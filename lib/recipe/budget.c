@@ -83,23 +83,28 @@ static double total_damage(const Knapsack *sack) {
 
 bool budget_choose(Arena *arena, const Model *model, Budget *budget, TensorType *types, Error *error) {
     const size_t size = model->tensors.count * sizeof *types;
-    TensorType *fixed = (TensorType *)arena_copy(arena, types, size, error), *trial = (TensorType *)arena_copy(arena, types, size, error);
+    TensorType *fixed = (TensorType *)arena_copy(arena, types, size, error),
+               *trial = (TensorType *)arena_copy(arena, types, size, error);
     Knapsack sack = {model, budget->damage, fixed, trial};
     TRY(fixed && trial && metadata_alignment(&model->metadata, &sack.alignment, error));
     const int64_t spare = fill(&sack, budget->bytes);
     if (spare < 0)
-        FAIL(error, "the size target is too small: this model needs at least %" PRIu64 " bytes", budget->bytes + budget->overhead + (uint64_t)-spare);
+        FAIL(error, "the size target is too small: this model needs at least %" PRIu64 " bytes",
+             budget->bytes + budget->overhead + (uint64_t)-spare);
     budget->divergence = total_damage(&sack);
     memcpy(types, trial, size);
 
     // One tensor can be a third of a small model, and a price handles such steps badly. So each of its types is tried.
     size_t largest = 0;
     for (size_t i = 0; i < model->tensors.count; i++)
-        if (fixed[i] == ANY_TYPE && (fixed[largest] != ANY_TYPE || bytes_as(&sack, i, TYPE_F16) > bytes_as(&sack, largest, TYPE_F16)))
+        if (fixed[i] == ANY_TYPE &&
+            (fixed[largest] != ANY_TYPE || bytes_as(&sack, i, TYPE_F16) > bytes_as(&sack, largest, TYPE_F16)))
             largest = i;
-    for (TensorType type = model->tensors.count && fixed[largest] == ANY_TYPE ? 0 : TYPE_COUNT; type < TYPE_COUNT; type++) {
+    for (TensorType type = model->tensors.count && fixed[largest] == ANY_TYPE ? 0 : TYPE_COUNT; type < TYPE_COUNT;
+         type++) {
         fixed[largest] = trial[largest] = type;
-        if (isfinite(budget->damage[largest].of_type[type]) && fill(&sack, budget->bytes) >= 0 && total_damage(&sack) < budget->divergence) {
+        if (isfinite(budget->damage[largest].of_type[type]) && fill(&sack, budget->bytes) >= 0 &&
+            total_damage(&sack) < budget->divergence) {
             budget->divergence = total_damage(&sack);
             memcpy(types, trial, size);
         }

@@ -142,12 +142,15 @@ bool choose_types(Arena *arena, const Model *model, const Preset *preset, const 
     const bool language_model = is_language_model(model), copying = preset->mix == MIX_COPY;
     for (size_t i = 0; i < count; i++) {
         const ModelTensor *tensor = &model->tensors.items[i];
-        const bool repacked = model->from_folder && type_is_quantized(tensor->data->type) && !type_is_quantized(preset->base) && preset->mix != MIX_AUTO;
-        const char *kept = repacked && !options->allow_requantize ? "kept: stored quantized" : reason_to_keep(tensor, language_model);
+        const bool repacked = model->from_folder && type_is_quantized(tensor->data->type) &&
+                              !type_is_quantized(preset->base) && preset->mix != MIX_AUTO;
+        const char *kept =
+            repacked && !options->allow_requantize ? "kept: stored quantized" : reason_to_keep(tensor, language_model);
         chooser.protected[i] = kept;
         chooser.tied &= !text_equals(tensor->name, OUTPUT_TENSOR);
-        decisions[i] = (Decision){(tensor->unmerged ? tensor->unmerged : tensor->data)->type,
-                                  kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset", !kept};
+        decisions[i] =
+            (Decision){(tensor->unmerged ? tensor->unmerged : tensor->data)->type,
+                       kept || copying ? type_when_kept(tensor) : preset->base, kept ? kept : "preset", !kept};
     }
     if (type_is_quantized(preset->base) && !options->pure)
         TRY(choose_by_mix(&chooser, preset, has_imatrix));

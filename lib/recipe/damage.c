@@ -17,8 +17,9 @@
 enum { RUN_ROWS = 16, RUNS = 3, MAX_COLUMNS = 32768 };
 
 // Those that every back end of llama.cpp runs, without the ones that another of the same size always beats.
-static const TensorType candidates[] = {TYPE_IQ1_S, TYPE_IQ1_M, TYPE_IQ2_XXS, TYPE_IQ2_XS, TYPE_IQ2_S, TYPE_Q2_K, TYPE_IQ3_XXS, TYPE_IQ3_S, TYPE_Q3_K,
-                                        TYPE_IQ4_XS, TYPE_IQ4_NL, TYPE_Q4_K, TYPE_Q4_1, TYPE_Q5_0, TYPE_Q5_K, TYPE_Q5_1, TYPE_Q6_K, TYPE_Q8_0};
+static const TensorType candidates[] = {TYPE_IQ1_S,   TYPE_IQ1_M, TYPE_IQ2_XXS, TYPE_IQ2_XS, TYPE_IQ2_S,  TYPE_Q2_K,
+                                        TYPE_IQ3_XXS, TYPE_IQ3_S, TYPE_Q3_K,    TYPE_IQ4_XS, TYPE_IQ4_NL, TYPE_Q4_K,
+                                        TYPE_Q4_1,    TYPE_Q5_0,  TYPE_Q5_K,    TYPE_Q5_1,   TYPE_Q6_K,   TYPE_Q8_0};
 
 typedef struct {
     const Model *model;
@@ -31,13 +32,16 @@ typedef struct {
 
 // Without calibration: the divergence for an error as large as the tensor's output, as measured on small models.
 static double usual_sensitivity(const Predictor *predictor, const ModelTensor *tensor) {
-    static const double by_role[ROLE_COUNT] = {[ROLE_OTHER] = 1.5, [ROLE_QUERY] = 0.5, [ROLE_KEY] = 0.7, [ROLE_VALUE] = 2, [ROLE_ATTENTION_OUTPUT] = 0.9,
- [ROLE_GATE] = 1.6, [ROLE_UP] = 2.4, [ROLE_DOWN] = 2.4, [ROLE_EMBEDDING] = 0.4};
+    static const double by_role[ROLE_COUNT] = {
+        [ROLE_OTHER] = 1.5, [ROLE_QUERY] = 0.5, [ROLE_KEY] = 0.7,  [ROLE_VALUE] = 2,      [ROLE_ATTENTION_OUTPUT] = 0.9,
+        [ROLE_GATE] = 1.6,  [ROLE_UP] = 2.4,    [ROLE_DOWN] = 2.4, [ROLE_EMBEDDING] = 0.4};
     const Role role = role_of(tensor->name);
     if (role == ROLE_EMBEDDING)
         return by_role[role];
-    const int64_t layers = (int64_t)max_u64(model_number(predictor->model, "block_count", 1), 1), layer = layer_of(tensor->name, NULL);
-    const double own = strstr(tensor->name, "attn_qkv") ? by_role[ROLE_QUERY] + by_role[ROLE_KEY] + by_role[ROLE_VALUE] : by_role[role];
+    const int64_t layers = (int64_t)max_u64(model_number(predictor->model, "block_count", 1), 1),
+                  layer = layer_of(tensor->name, NULL);
+    const double own = strstr(tensor->name, "attn_qkv") ? by_role[ROLE_QUERY] + by_role[ROLE_KEY] + by_role[ROLE_VALUE]
+                                                        : by_role[role];
     return own * (layer == 0 || layer == layers - 1 ? 2 : 1) / (double)layers;
 }
 
@@ -62,17 +66,22 @@ typedef struct {
 static bool add_run(const Tensor *values, const Tensor *importance, uint64_t run, Sample *sample, Worker *worker) {
     const uint64_t height = shape_size(&values->shape, 1), middle = tensor_rows(values) * (2 * run + 1) / (2 * RUNS);
     const uint64_t rows = min_u64(RUN_ROWS, height), matrix = middle / height;
-    const Rect rect = {matrix * height + min_u64(middle % height, height - rows), rows, 0, min_u64(tensor_columns(values), MAX_COLUMNS)};
+    const Rect rect = {matrix * height + min_u64(middle % height, height - rows), rows, 0,
+                       min_u64(tensor_columns(values), MAX_COLUMNS)};
     worker->scratch_in_use = 0;
     const float *exact = tensor_pull(values, rect, worker), *weights = NULL;
     float *rounded = worker_scratch(worker, rect_weights(rect) * sizeof(float));
     void *encoded = worker_scratch(worker, rect_weights(rect) * sizeof(float));
-    TRY(exact && rounded && encoded && (!importance || (weights = tensor_pull(importance, (Rect){matrix % tensor_rows(importance), 1, 0, rect.columns}, worker))));
+    TRY(exact && rounded && encoded &&
+        (!importance ||
+         (weights = tensor_pull(importance, (Rect){matrix % tensor_rows(importance), 1, 0, rect.columns}, worker))));
     sample->rows += (double)rows;
     sample->energy += weighted_squares(exact, NULL, weights, rows, rect.columns);
     for (size_t i = 0, bad = 0; i < COUNT_OF(candidates); i++) {
         if (!type_fits(candidates[i], tensor_columns(values)) ||
-            !quant_encode(worker->isa, &(EncodeTask){candidates[i], EFFORT_NORMAL, exact, rows, rect.columns, weights, encoded}, &bad)) {
+            !quant_encode(worker->isa,
+                          &(EncodeTask){candidates[i], EFFORT_NORMAL, exact, rows, rect.columns, weights, encoded},
+                          &bad)) {
             sample->errors[i] = INFINITY;
             continue;
         }
@@ -83,16 +92,19 @@ static bool add_run(const Tensor *values, const Tensor *importance, uint64_t run
 }
 
 // The divergence for an error as large as the tensor itself.
-static bool find_sensitivity(const Predictor *predictor, size_t index, const Sample *sample, double *sensitivity, Worker *worker) {
+static bool find_sensitivity(const Predictor *predictor, size_t index, const Sample *sample, double *sensitivity,
+                             Worker *worker) {
     const ModelTensor *tensor = &predictor->model->tensors.items[index];
     const TensorImportance *found = &predictor->importance->tensors[index];
     const double row_energy = sample->energy / sample->rows;
-    *sensitivity = found->absolute ? row_energy * (double)tensor_rows(tensor->data) : usual_sensitivity(predictor, tensor);
+    *sensitivity =
+        found->absolute ? row_energy * (double)tensor_rows(tensor->data) : usual_sensitivity(predictor, tensor);
     if (found->absolute || role_of(tensor->name) != (predictor->tied ? ROLE_EMBEDDING : ROLE_OUTPUT))
         return true;
     double unit = 1; // from the importance to the mean square of an activation
     if (found->measured) {
-        const float *count = found->entry->counts ? tensor_pull(found->entry->counts, (Rect){0, 1, 0, 1}, worker) : NULL;
+        const float *count =
+            found->entry->counts ? tensor_pull(found->entry->counts, (Rect){0, 1, 0, 1}, worker) : NULL;
         TRY(count || !found->entry->counts);
         unit = 1 / fmax(count ? *count : (double)found->entry->calls, 1);
     }
@@ -105,7 +117,9 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
     Predictor *predictor = context;
     const ModelTensor *tensor = &predictor->model->tensors.items[index];
     const TensorImportance *found = &predictor->importance->tensors[index];
-    const Tensor *values = predictor->values[index], *importance = found->absolute ? found->absolute : found->measured ? found->measured : found->estimate;
+    const Tensor *values = predictor->values[index], *importance = found->absolute   ? found->absolute
+                                                                   : found->measured ? found->measured
+                                                                                     : found->estimate;
     float *damage = predictor->damage[index].of_type;
     for (TensorType type = 0; type < TYPE_COUNT; type++)
         damage[type] = INFINITY;
@@ -113,7 +127,8 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
         return true;
     Sample sample = {0};
     for (uint64_t run = 0; run < RUNS; run++)
-        if (!tensor_prepare(values, worker->isa, 1, worker->error) || !add_run(values, importance, run, &sample, worker))
+        if (!tensor_prepare(values, worker->isa, 1, worker->error) ||
+            !add_run(values, importance, run, &sample, worker))
             return model_blame_tensor(tensor, worker->error);
     double sensitivity = 0;
     TRY(find_sensitivity(predictor, index, &sample, &sensitivity, worker));
@@ -129,14 +144,22 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
     return progress_add(&predictor->progress, 0, worker->error);
 }
 
-Damage *damage_predict(Arena *arena, const Model *model, const Importance *importance, const Execution *execution, Error *error) {
+Damage *damage_predict(Arena *arena, const Model *model, const Importance *importance, const Execution *execution,
+                       Error *error) {
     const size_t count = model->tensors.count;
-    Predictor predictor = {model, importance, ARENA_NEW(arena, const Tensor *, count, error), true, ARENA_NEW(arena, Damage, count, error), {execution}};
+    Predictor predictor = {model,
+                           importance,
+                           ARENA_NEW(arena, const Tensor *, count, error),
+                           true,
+                           ARENA_NEW(arena, Damage, count, error),
+                           {execution}};
     TRY(predictor.values && predictor.damage);
     for (size_t i = 0; i < count; i++) {
         const ModelTensor *tensor = &model->tensors.items[i];
         predictor.tied &= role_of(tensor->name) != ROLE_OUTPUT;
-        TRY(reason_to_keep(tensor, is_language_model(model)) || (predictor.values[i] = tensor_decode(arena, tensor->data, error)));
+        TRY(reason_to_keep(tensor, is_language_model(model)) ||
+            (predictor.values[i] = tensor_decode(arena, tensor->data, error)));
     }
-    return run_tasks(count, predict_tensor, &predictor, execution->isa, execution->threads, error) ? predictor.damage : NULL;
+    return run_tasks(count, predict_tensor, &predictor, execution->isa, execution->threads, error) ? predictor.damage
+                                                                                                   : NULL;
 }

@@ -10,4 +10,5 @@ typedef struct {
 } Damage;
 
 // One for each tensor.
-Damage *damage_predict(Arena *arena, const Model *model, const Importance *importance, const Execution *execution, Error *error);
+Damage *damage_predict(Arena *arena, const Model *model, const Importance *importance, const Execution *execution,
+                       Error *error);

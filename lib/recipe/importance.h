@@ -11,16 +11,16 @@ typedef struct {
 } ImportanceOptions;
 
 typedef struct {
-    const Tensor *measured; // from the imatrix, one row for each expert
+    const Tensor *measured;    // from the imatrix, one row for each expert
     const ImatrixEntry *entry; // where that came from
-    const Tensor *absolute; // from calibration: the KL divergence for a squared error in each column
-    const Tensor *estimate; // from the norm that feeds the tensor, if it has no entry
+    const Tensor *absolute;    // from calibration: the KL divergence for a squared error in each column
+    const Tensor *estimate;    // from the norm that feeds the tensor, if it has no entry
     bool calibrated;
 } TensorImportance;
 
 typedef struct {
     Imatrix imatrix;
-    size_t entries_used;       // 0 without an imatrix
+    size_t entries_used;          // 0 without an imatrix
     const char *calibration_text; // its name, if calibration takes the place of an imatrix
     uint64_t calibration_chunks;
     TensorImportance *tensors; // in the model's order

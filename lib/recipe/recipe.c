@@ -50,7 +50,8 @@ static bool record_imatrix(Arena *arena, Metadata *metadata, const Importance *i
 }
 
 static bool record_calibration(Arena *arena, Metadata *metadata, const Importance *importance, Error *error) {
-    const char *const text_key = "quantize.calibration.dataset", *const chunks_key = "quantize.calibration.chunks_count";
+    const char *const text_key = "quantize.calibration.dataset", *const chunks_key =
+                                                                     "quantize.calibration.chunks_count";
     metadata_remove(metadata, text_key);
     metadata_remove(metadata, chunks_key);
     return !importance->calibration_text ||
@@ -73,7 +74,9 @@ static bool spend_budget(Arena *arena, const Model *model, Budget *budget, Decis
     TensorType *types = ARENA_NEW(arena, TensorType, model->tensors.count, error);
     TRY(types);
     for (size_t i = 0; i < model->tensors.count; i++)
-        types[i] = decisions[i].is_open ? ANY_TYPE : type_for_rows(decisions[i].wanted_type, tensor_columns(model->tensors.items[i].data));
+        types[i] = decisions[i].is_open
+                       ? ANY_TYPE
+                       : type_for_rows(decisions[i].wanted_type, tensor_columns(model->tensors.items[i].data));
     TRY(budget_choose(arena, model, budget, types, error));
     for (size_t i = 0; i < model->tensors.count; i++) {
         decisions[i].wanted_type = decisions[i].is_open ? types[i] : decisions[i].wanted_type;
@@ -115,7 +118,8 @@ static bool report_departures(const Departures *departures, const Preset *preset
                               Error *error) {
     if (departures->lacking.count) {
         error_set(error, ERROR_FAILED,
-                  "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with --imatrix, or use --calibrate",
+                  "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with "
+                  "--imatrix, or use --calibrate",
                   preset->name);
         TRY(plan_only && notes_add(notes, NOTE_WARNING, error, "%s", error->message));
     }
@@ -138,8 +142,9 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
     for (size_t i = 0; i < model->tensors.count; i++) {
         ModelTensor *tensor = &model->tensors.items[i];
         Decision *decision = &decisions[i];
-        const TensorType type = settle_type(tensor, preset, guided, importance->tensors[i].calibrated || importance->tensors[i].measured,
-                                            language_model, decision, &departures);
+        const TensorType type =
+            settle_type(tensor, preset, guided, importance->tensors[i].calibrated || importance->tensors[i].measured,
+                        language_model, decision, &departures);
         const Tensor *result = convert(arena, tensor, type, options, importance, i, decision, error);
         if (!result)
             return model_blame_tensor(tensor, error);
@@ -157,5 +162,6 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
         TRY(append_u32(arena, metadata, KEY_QUANTIZATION_VERSION, 2, error));
     if (preset->mix != MIX_COPY)
         TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix == MIX_AUTO ? main_mix(model) : preset->mix, error));
-    return !converted || (record_imatrix(arena, metadata, importance, used_imatrix, error) && record_calibration(arena, metadata, importance, error));
+    return !converted || (record_imatrix(arena, metadata, importance, used_imatrix, error) &&
+                          record_calibration(arena, metadata, importance, error));
 }

@@ -108,7 +108,8 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
              shape_text(&input->shape).text);
     EncodedTensor *node = tensor_new(
         arena, sizeof *node,
-        (Tensor){&encode_op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}}, error);
+        (Tensor){&encode_op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}},
+        error);
     TRY(node);
     node->measured = encoding.measured;
     node->survival = encoding.survival;
@@ -118,7 +119,8 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
 
 static bool compute_stored(const Tensor *tensor, Rect rect, void *out, Worker *worker) {
     const float *values = tensor_pull(tensor->inputs[0], rect, worker);
-    return values && tensor_compute(tensor->inputs[1], rect, out, worker) && measure((const EncodedTensor *)tensor, rect, values, out, worker);
+    return values && tensor_compute(tensor->inputs[1], rect, out, worker) &&
+           measure((const EncodedTensor *)tensor, rect, values, out, worker);
 }
 
 const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tensor *stored, Error *error) {
@@ -126,7 +128,8 @@ const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tenso
     const EncodedTensor *encoded = planned->op == &encode_op ? (const EncodedTensor *)planned : NULL;
     if (!stored || !encoded || (!encoded->measured && !encoded->before))
         return stored;
-    EncodedTensor *node = tensor_new(arena, sizeof *node, (Tensor){&op, stored->type, stored->shape, {planned->inputs[0], stored}}, error);
+    EncodedTensor *node = tensor_new(arena, sizeof *node,
+                                     (Tensor){&op, stored->type, stored->shape, {planned->inputs[0], stored}}, error);
     TRY(node);
     *node = (EncodedTensor){node->tensor, encoded->measured, encoded->before, encoded->survival};
     return &node->tensor;

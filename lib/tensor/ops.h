@@ -28,7 +28,8 @@ typedef struct {
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
-// `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still measured.
+// `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still
+// measured.
 const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tensor *stored, Error *error);
 // The same bytes, but computing it fails on a value that is not finite.
 const Tensor *tensor_checked(Arena *arena, const Tensor *input, Error *error);
@@ -43,7 +44,8 @@ const Tensor *tensor_join_rows(Arena *arena, const Tensor *const *inputs, size_t
 // In each run of `head_size` rows, or values of a vector, the two halves take turns.
 const Tensor *tensor_interleave_halves(Arena *arena, const Tensor *input, uint64_t head_size, Error *error);
 // Cuts each row into runs of `width`, which are whole blocks, and keeps the listed ones in that order.
-const Tensor *tensor_pick_runs(Arena *arena, const Tensor *input, uint64_t width, const uint32_t *runs, size_t count, Error *error);
+const Tensor *tensor_pick_runs(Arena *arena, const Tensor *input, uint64_t width, const uint32_t *runs, size_t count,
+                               Error *error);
 // Rows `first`, `first + 2` and so on.
 const Tensor *tensor_every_other_row(Arena *arena, const Tensor *input, uint32_t first, Error *error);
 // Matrices of one shape, along a third dimension.

@@ -68,8 +68,8 @@ static bool compile_splits(Tokenizer *tokenizer, const char *const *splits, Erro
     for (size_t i = 0; splits[i]; i++) {
         int code = 0;
         PCRE2_SIZE offset = 0;
-        tokenizer->splits[i] =
-            pcre2_compile((PCRE2_SPTR)splits[i], PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP | PCRE2_DOLLAR_ENDONLY, &code, &offset, NULL);
+        tokenizer->splits[i] = pcre2_compile((PCRE2_SPTR)splits[i], PCRE2_ZERO_TERMINATED,
+                                             PCRE2_UTF | PCRE2_UCP | PCRE2_DOLLAR_ENDONLY, &code, &offset, NULL);
         if (!tokenizer->splits[i])
             FAIL(error, "PCRE2 cannot compile the pre-tokenizer (error %d)", code);
         pcre2_jit_compile(tokenizer->splits[i], PCRE2_JIT_COMPLETE);
@@ -98,7 +98,8 @@ Tokenizer *tokenizer_open(Arena *arena, const Metadata *metadata, Error *error) 
     Tokenizer *tokenizer = ARENA_NEW(arena, Tokenizer, 1, error);
     TRY(tokenizer && arena_defer(arena, release, tokenizer, error));
     tokenizer->arena = arena;
-    static const Splitter whole = {.adds_start = true}, lines = {.whole_words = true, {"[^\n]+|\n+"}, .adds_start = true};
+    static const Splitter whole = {.adds_start = true},
+                          lines = {.whole_words = true, {"[^\n]+|\n+"}, .adds_start = true};
     const char *family = metadata_string(metadata, "tokenizer.ggml.model", "none");
     const char *pre = metadata_string(metadata, "tokenizer.ggml.pre", "default");
     const bool sentencepiece = text_equals(family, "llama");

@@ -62,7 +62,8 @@ static bool read_base(const SourceFolder *folder, Vocabulary *vocabulary) {
 
 // llama.cpp's chat parser must see these of Gemma 4's markers in the output, where control tokens do not show.
 static bool must_be_visible(const char *text) {
-    static const char *const markers[] = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", "<|\"|>"};
+    static const char *const markers[] = {"<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
+                                          "<|tool_response>", "<tool_response|>", "<|\"|>"};
     for (size_t i = 0; i < COUNT_OF(markers); i++)
         if (text_equals(text, markers[i]))
             return true;
@@ -79,9 +80,11 @@ static bool add_token(Vocabulary *vocabulary, uint64_t id, const char *text, boo
     // llama.cpp looks for such a token in the text before it marks the spaces.
     if (!special && !looks_special && vocabulary->family == FAMILY_SENTENCEPIECE)
         TRY(text = text_replace(vocabulary->arena, text, SPACE_MARK, " ", error));
-    return vocabulary_put(vocabulary, id,
-                          (Token){text, old.score, (special || looks_special) && !must_be_visible(text) ? KIND_CONTROL : KIND_USER_DEFINED, true},
-                          error);
+    return vocabulary_put(
+        vocabulary, id,
+        (Token){text, old.score,
+                (special || looks_special) && !must_be_visible(text) ? KIND_CONTROL : KIND_USER_DEFINED, true},
+        error);
 }
 
 static bool add_tokens(const SourceFolder *folder, const cJSON *config, Vocabulary *vocabulary) {

@@ -74,18 +74,32 @@ CASES = {
         "ministral3",
         DECODER
         | dict(head_dim=32)
-        | rope("yarn", **YARN | {"original_max_position_embeddings": 32, "factor": 16.0}, mscale=1.0, mscale_all_dim=1.0, llama_4_scaling_beta=0.3),
+        | rope(
+            "yarn",
+            **YARN | {"original_max_position_embeddings": 32, "factor": 16.0},
+            mscale=1.0,
+            mscale_all_dim=1.0,
+            llama_4_scaling_beta=0.3,
+        ),
     ),
     "gpt_oss": (
         "gpt_oss",
-        DECODER | EXPERTS | rope("yarn", **YARN, truncate=True) | dict(head_dim=32, num_local_experts=4, sliding_window=16),
+        DECODER
+        | EXPERTS
+        | rope("yarn", **YARN, truncate=True)
+        | dict(head_dim=32, num_local_experts=4, sliding_window=16),
     ),
     "deepseek_v2": ("deepseek_v2", DEEPSEEK | dict(q_lora_rank=None)),
     "deepseek_v3": ("deepseek_v3", DEEPSEEK | dict(q_lora_rank=32, n_group=4, topk_group=2)),
     "gemma4": (
         "gemma4_text",
         GEMMA4
-        | dict(hidden_size_per_layer_input=32, num_kv_shared_layers=2, use_double_wide_mlp=True, final_logit_softcapping=5.0),
+        | dict(
+            hidden_size_per_layer_input=32,
+            num_kv_shared_layers=2,
+            use_double_wide_mlp=True,
+            final_logit_softcapping=5.0,
+        ),
     ),
     "gemma4_moe": (
         "gemma4_text",
@@ -147,7 +161,9 @@ def make_model(case, tower=None, **changes):
         config = transformers.AutoConfig.for_model(model_type, **settings)
         return randomise(transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager"))
     tower = tower or QWEN_TOWER | {"deepstack_visual_indexes": []}
-    config = transformers.AutoConfig.for_model(model_type.removesuffix("_text"), text_config=settings, vision_config=tower)
+    config = transformers.AutoConfig.for_model(
+        model_type.removesuffix("_text"), text_config=settings, vision_config=tower
+    )
     return randomise(transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager"))
 
 

@@ -12,7 +12,17 @@ import transformers
 from PIL import Image
 from programs import PRESETS, ROOT, metadata, run, tensors
 from safetensors.torch import load_file, save_file
-from small_models import CASES, QWEN_TOWER, adapt, assert_converts, edit_json, make_model, output_gap, randomise, save_model
+from small_models import (
+    CASES,
+    QWEN_TOWER,
+    adapt,
+    assert_converts,
+    edit_json,
+    make_model,
+    output_gap,
+    randomise,
+    save_model,
+)
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 WEIGHTS = "model/model.safetensors"
@@ -67,7 +77,9 @@ def test_prediction_layers_are_counted_from_the_tensors(case):
     assert metadata("model.gguf")[f"{architecture}.block_count"] == 4
 
     state = load_file(WEIGHTS)
-    state |= {"mtp.layers.0." + name.split("layers.3.")[1]: state[name].clone() for name in state if "layers.3." in name}
+    state |= {
+        "mtp.layers.0." + name.split("layers.3.")[1]: state[name].clone() for name in state if "layers.3." in name
+    }
     state |= {f"mtp.{name}.weight": torch.rand(64) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
     save_file(state | {"mtp.fc.weight": torch.rand(64, 128)}, WEIGHTS)
     assert_converts(model)
@@ -91,7 +103,9 @@ def test_mxfp4_experts_are_repacked_without_loss():
     edit_json("model/config.json", lambda config: config | {"quantization_config": {"quant_method": "mxfp4"}})
     model.load_state_dict(values, strict=False)
     run("gguf-convert", "model", "--outfile", "model.gguf")
-    gate_up, down = (values[f"model.layers.1.mlp.experts.{name}"].transpose(1, 2) for name in ("gate_up_proj", "down_proj"))
+    gate_up, down = (
+        values[f"model.layers.1.mlp.experts.{name}"].transpose(1, 2) for name in ("gate_up_proj", "down_proj")
+    )
     for name, expected in {"gate": gate_up[:, ::2], "up": gate_up[:, 1::2], "down": down}.items():
         stored = tensors("model.gguf")[f"blk.1.ffn_{name}_exps.weight"]
         assert stored.tensor_type == gguf.GGMLQuantizationType.MXFP4

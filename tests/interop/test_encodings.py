@@ -116,7 +116,11 @@ def test_deepseek_with_fp8_weights():
     stored, decoded = {}, {}
     for key, weight in load_file(save_model(model) / "model.safetensors").items():
         parts, result = encode(weight) if "_proj" in key else ({"weight": weight}, weight)
-        stored |= {key.removesuffix("weight") + part: value for part, value in parts.items()} if "_proj" in key else {key: weight}
+        stored |= (
+            {key.removesuffix("weight") + part: value for part, value in parts.items()}
+            if "_proj" in key
+            else {key: weight}
+        )
         decoded[key] = result
     save_file(decoded, "model/model.safetensors")
     model = type(model).from_pretrained("model")

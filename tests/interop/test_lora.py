@@ -10,7 +10,16 @@ import torch
 import transformers
 from programs import metadata, run, tensors
 from safetensors.torch import load_file, save_file
-from small_models import VOCABULARY, adapt, byte_level_tokenizer, download, edit_json, make_model, output_gap, save_model
+from small_models import (
+    VOCABULARY,
+    adapt,
+    byte_level_tokenizer,
+    download,
+    edit_json,
+    make_model,
+    output_gap,
+    save_model,
+)
 
 ALL = {"target_modules": "all-linear"}
 TABLES = {"target_modules": ["embed_tokens", "lm_head"]}

@@ -130,7 +130,8 @@ OptionTable shard_options(JobOptions *job) {
         {"--no-tensor-first-split", NULL, parse_flag, &job->splitting.metadata_shard,
          "put only metadata in the first shard"},
         {"--part", "K/N", parse_part, &job->destination, "write only the shards of part K of N"},
-        {"--resume", NULL, parse_flag, &job->destination.resume, "keep the shards and layers that this job already finished"},
+        {"--resume", NULL, parse_flag, &job->destination.resume,
+         "keep the shards and layers that this job already finished"},
     }};
 }
 
@@ -175,7 +176,8 @@ OptionTable analysis_options(JobOptions *job) {
         {"--distill", NULL, parse_flag, &analysis->distill, "then tune scales and norms on the KL divergence"},
         {"--chunks", "N", parse_positive, &analysis->text.most, "calibrate on at most N chunks"},
         {"--chunk-tokens", "N", parse_positive, &analysis->text.length, "tokens in a chunk (default: 512)"},
-        {"--analysis", "FOLDER", parse_text, &analysis->folder, "keep calibration's work there, and reuse what is there"},
+        {"--analysis", "FOLDER", parse_text, &analysis->folder,
+         "keep calibration's work there, and reuse what is there"},
         {"--analyse-only, --analyze-only", NULL, parse_flag, &analysis->only, "only fill that folder, as --part needs"},
     }};
 }

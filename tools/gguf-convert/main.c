@@ -21,17 +21,20 @@
 static const char *tower_of(const Architecture *text) {
     size_t count = 0;
     for (const Architecture *tower = tower_list(&count), *end = tower + count; tower < end; tower++)
-        if (text_starts_with(text->model_type, tower->model_type) && text_equals(text->model_type + strlen(tower->model_type), "_text"))
+        if (text_starts_with(text->model_type, tower->model_type) &&
+            text_equals(text->model_type + strlen(tower->model_type), "_text"))
             return "yes";
     return "";
 }
 
 // docs/convert.md has the same table.
 static void print_architectures(void) {
-    puts("| `model_type` | in GGUF | convert, merge adapters | imatrix, eval, calibrate | `--mmproj` |\n|---|---|---|---|---|");
+    puts("| `model_type` | in GGUF | convert, merge adapters | imatrix, eval, calibrate | `--mmproj` "
+         "|\n|---|---|---|---|---|");
     size_t count = 0;
     for (const Architecture *entry = architecture_list(&count), *end = entry + count; entry < end; entry++)
-        printf("| `%s` | `%s` | yes | %s | %s |\n", entry->model_type, entry->name, design_named(entry->name) ? "yes" : "", tower_of(entry));
+        printf("| `%s` | `%s` | yes | %s | %s |\n", entry->model_type, entry->name,
+               design_named(entry->name) ? "yes" : "", tower_of(entry));
     putchar('\n');
 }
 
@@ -90,9 +93,10 @@ static bool choose_output(Tool *tool, const char *output, JobOptions *job) {
     const char *folder = !output ? job->input : path_status(output).kind == PATH_FOLDER ? output : NULL;
     if (folder) {
         const char *name = folder_model_name(&tool->arena, job->input, &tool->error);
-        TRY(name && (output = arena_format(&tool->arena, &tool->error, "%s%s%s%s-%s.gguf", folder,
-                                           text_ends_with(folder, "/") ? "" : "/", job->import.vision_tower ? "mmproj-" : "", name,
-                                           job->import.vocabulary_only ? "vocab" : TYPE_PLACEHOLDER)));
+        TRY(name &&
+            (output = arena_format(&tool->arena, &tool->error, "%s%s%s%s-%s.gguf", folder,
+                                   text_ends_with(folder, "/") ? "" : "/", job->import.vision_tower ? "mmproj-" : "",
+                                   name, job->import.vocabulary_only ? "vocab" : TYPE_PLACEHOLDER)));
     }
     job->output = output;
     return true;
@@ -136,7 +140,8 @@ int main(int argc, char **argv) {
         {"--verbose, --no-lazy, --use-temp-file", NULL, parse_ignored, NULL, "accepted, and not needed"},
         {0},
     };
-    const OptionTable recipe = recipe_options(&job), analysis = analysis_options(&job), shards = shard_options(&job), files = output_options(&job);
+    const OptionTable recipe = recipe_options(&job), analysis = analysis_options(&job), shards = shard_options(&job),
+                      files = output_options(&job);
     const Option *const tables[] = {own, recipe.options, analysis.options, shards.options, files.options, NULL};
     return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, output, types, &job) &&
                                   run_job(&tool, &job));

@@ -101,7 +101,8 @@ static void put_plot(FILE *page, const Results *results, Point *labels) {
                 "<path class=bar d=\"M%.1f %.1fV%.1f\"/><circle cx=%.1f cy=%.1f r=\"4\"/><text x=%.1f y=%.1f "
                 "text-anchor=%s>",
                 left, down(y, height_of(quality.mean - quality.error)),
-                down(y, height_of(quality.mean + quality.error)), left, top, left + (flipped ? -9 : 9), label->top + 4, flipped ? "end" : "start");
+                down(y, height_of(quality.mean + quality.error)), left, top, left + (flipped ? -9 : 9), label->top + 4,
+                flipped ? "end" : "start");
         put_text(page, path_base_name(result->path));
         fputs("</text>\n", page);
     }
@@ -127,17 +128,18 @@ static void put_table(FILE *page, const Results *results) {
 }
 
 static void put_page(FILE *page, const Results *results, Point *labels) {
-    fputs(PAGE_START
-          "<meta name=\"viewport\" content=\"width=device-width\">\n<title>Size and quality</title>\n<style>\n"
-          ":root { color-scheme: light dark; font: 15px system-ui, sans-serif }\n"
-          "body { max-width: 64em; margin: 2em auto; padding: 0 1em }\n"
-          "text { fill: currentColor; font-size: 12px } .grid { stroke: #8884 } .bar { stroke: #27c } circle { fill: "
-          "#27c }\n"
-          "table { border-collapse: collapse; display: block; overflow-x: auto; white-space: nowrap; font-size: 13px }\n"
-          "td, th { padding: .3em .7em; text-align: right; border-bottom: 1px solid #8884 } tr > :first-child { "
-          "text-align: left }\n"
-          "</style>\n<h1>Size and quality</h1>\n",
-          page);
+    fputs(
+        PAGE_START
+        "<meta name=\"viewport\" content=\"width=device-width\">\n<title>Size and quality</title>\n<style>\n"
+        ":root { color-scheme: light dark; font: 15px system-ui, sans-serif }\n"
+        "body { max-width: 64em; margin: 2em auto; padding: 0 1em }\n"
+        "text { fill: currentColor; font-size: 12px } .grid { stroke: #8884 } .bar { stroke: #27c } circle { fill: "
+        "#27c }\n"
+        "table { border-collapse: collapse; display: block; overflow-x: auto; white-space: nowrap; font-size: 13px }\n"
+        "td, th { padding: .3em .7em; text-align: right; border-bottom: 1px solid #8884 } tr > :first-child { "
+        "text-align: left }\n"
+        "</style>\n<h1>Size and quality</h1>\n",
+        page);
     fprintf(page, "<p>%zu chunks of %zu tokens from ", results->chunks.count, results->chunks.length);
     put_text(page, path_base_name(results->text));
     if (results->reference) {

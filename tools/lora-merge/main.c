@@ -29,8 +29,9 @@ int main(int argc, char **argv) {
         {"-c, --ctx-size", "N", parse_flag, &tool.has_runtime_options},
         {0},
     };
-    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job), analysis = analysis_options(&job),
-                      shards = shard_options(&job), output = output_options(&job), runtime = runtime_options(&tool);
+    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job),
+                      analysis = analysis_options(&job), shards = shard_options(&job), output = output_options(&job),
+                      runtime = runtime_options(&tool);
     const Option *const tables[] = {
         own, adapters.options, recipe.options, analysis.options, shards.options, output.options, runtime.options, NULL};
     return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, &job) && run_job(&tool, &job));

@@ -71,8 +71,9 @@ int main(int argc, char **argv) {
         {"--keep-split", NULL, parse_flag, &job.splitting.like_input, "write the same shards as the input has"},
         {0},
     };
-    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job), analysis = analysis_options(&job),
-                      shards = shard_options(&job), output = output_options(&job);
-    const Option *const tables[] = {recipe.options, analysis.options, own, adapters.options, shards.options, output.options, NULL};
+    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job),
+                      analysis = analysis_options(&job), shards = shard_options(&job), output = output_options(&job);
+    const Option *const tables[] = {recipe.options, analysis.options, own, adapters.options,
+                                    shards.options, output.options,   NULL};
     return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, &job) && run_job(&tool, &job));
 }
