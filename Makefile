@@ -3,6 +3,7 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g1
 PKG_CONFIG ?= pkg-config
+OBJCOPY ?= objcopy
 PACKAGES := libcjson libcrypto libpcre2-8 libutf8proc libxxhash zlib
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla \
@@ -25,7 +26,9 @@ objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 KERNEL_SOURCES := $(wildcard lib/*/*.kernel.c)
 LIBRARY_OBJECTS := $(foreach isa,$(ISAS),$(KERNEL_SOURCES:%.kernel.c=$(BUILD)/obj/%.$(isa).o)) \
 	$(call objects_of,$(filter-out $(KERNEL_SOURCES),$(wildcard lib/*/*.c)))
-LIBRARY := $(BUILD)/libggufkit.a
+# The tools and tests link the internal archive. The two libraries export only what include/ggufkit declares.
+LIBRARY := $(BUILD)/internal.a
+STATIC_LIBRARY := $(BUILD)/libggufkit.a
 SONAME := libggufkit.so.0
 SHARED_LIBRARY := $(BUILD)/$(SONAME)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
@@ -36,18 +39,20 @@ TOOL_OBJECTS := $(call objects_of,$(wildcard tools/common/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 SAMPLE_MODEL := $(BUILD)/tests/support/sample-model
 C_FILES := $(wildcard include/*/*.h examples/*.c lib/*/*.[ch] tools/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
-SHELL_FILES := .ci/run $(wildcard scripts/*.sh tests/*/*.sh tests/cli/*.bats tests/cli/*.bash)
+SHELL_FILES := .ci/run $(wildcard scripts/*.sh examples/*.sh tests/*/*.sh tests/*/*.bats tests/cli/*.bash)
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ggufkit
 PYTHON_BIN := $(CACHE)/venv/bin
 LLAMA_CPP ?= $(CACHE)/llama.cpp
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all clean demo test test-programs check check-unit interop fuzz bench bench-quality lint tidy format python-tools
+.PHONY: all clean demo test test-programs check check-unit interop fuzz bench bench-encoders bench-quality lint tidy format python-tools
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
 
-all: $(TOOLS:%=$(BUILD)/bin/%) $(SHARED_LIBRARY)
+all: $(TOOLS:%=$(BUILD)/bin/%) $(STATIC_LIBRARY) $(SHARED_LIBRARY)
+
+include install.mk
 
 clean:
 	rm -rf $(BUILD)
@@ -87,9 +92,14 @@ bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
 	$(BUILD)/bench/kernels $(LLAMA_CPP)/lib/libggml-base.so $(LIBGGML)
 	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(BENCH_FLAGS) $(CACHE)/bench
 
-bench-quality: all $(LLAMA_CPP)
+bench-encoders: all $(LLAMA_CPP)
 	@scripts/install-packages.sh texts
 	python3 bench/quality.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) "$$MODEL"
+
+bench-quality: all $(LLAMA_CPP) python-tools
+	@scripts/install-packages.sh texts
+	$(PYTHON_BIN)/python bench/calibration.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) \
+		--plot $(BUILD)/quality.png $(BENCH_FLAGS) $(MODEL)
 
 $(CACHE)/llama.cpp:
 	@command -v micromamba >/dev/null || { echo "install micromamba, or set LLAMA_CPP to llama.cpp build 9222"; exit 1; }
@@ -136,6 +146,12 @@ $(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
 $(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
+
+$(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
+	$(LD) -r -o $(BUILD)/obj/ggufkit.o $^
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/ggufkit.o
+	rm -f $@
+	$(AR) rcs $@ $(BUILD)/obj/ggufkit.o
 
 $(SHARED_LIBRARY): $(LIBRARY_OBJECTS)
 	$(LINK) -shared -Wl,-soname,$(SONAME)

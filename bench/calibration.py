@@ -13,6 +13,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from matplotlib.figure import Figure
 from quality import DESTROYED_KLD, QUANTIZE, Judge, judge_for, run, words
 
 PRESETS = "Q4_K_M,IQ4_XS,Q3_K_M,IQ3_XXS,Q2_K,IQ2_M"
@@ -88,8 +89,6 @@ def compare(judge: Judge, args: argparse.Namespace) -> Curves:
 
 
 def plot(models: dict[str, Curves], path: Path) -> None:
-    from matplotlib.figure import Figure  # noqa: PLC0415
-
     figure = Figure(figsize=(4.5 * len(models), 4.2), layout="constrained")
     for axes, (name, curves) in zip(figure.subplots(1, len(models), squeeze=False)[0], models.items(), strict=True):
         for label, points in curves.items():

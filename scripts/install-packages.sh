@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the missing system packages of the named groups on Debian or Ubuntu; elsewhere it says what is needed.
-# usage: install-packages.sh [build] [test] [ci] [arm64] [fuzz] [texts]
+# usage: install-packages.sh [build] [test] [deb] [ci] [arm64] [fuzz] [texts]
 set -eu
 
 # Each entry is PACKAGE:PROBE, where the probe is a command or, after "@", a pkg-config name. "-" has no probe.
@@ -9,7 +9,8 @@ entries_of() {
     build) echo gcc:cc libc6-dev:- pkg-config:pkg-config libcjson-dev:@libcjson libpcre2-dev:@libpcre2-8 \
         libssl-dev:@libcrypto libutf8proc-dev:@libutf8proc libxxhash-dev:@libxxhash zlib1g-dev:@zlib ;;
     test) echo libcmocka-dev:@cmocka bats:bats jq:jq parallel:parallel time:time ;;
-    ci) echo clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
+    deb) echo dpkg-dev:dpkg-shlibdeps ;;
+    ci) echo g++:c++ groff-base:groff zsh:zsh clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
         python3-venv:- ;;
     fuzz) echo clang:clang libomp-dev:- libclang-rt-dev:- ;;
     texts) echo fortunes:- python3.11-doc:- libpython3.11-stdlib:- ;;

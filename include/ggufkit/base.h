@@ -37,5 +37,14 @@ typedef struct {
     void *context;
 } gk_options;
 
+// Filled by a call that fails. Every function accepts NULL for it.
+typedef struct {
+    bool cancelled; // by the progress callback
+    char message[2048];
+} gk_error;
+
+// Such as "0.1.0".
+const char *gk_version(void);
+
 GK_END_API
 #endif

@@ -41,6 +41,8 @@ static bool check_options(const JobOptions *options, Notes *notes, Error *error)
     const size_t count = options->presets.count;
     if (count > 1 && !strstr(options->output, TYPE_PLACEHOLDER) && !strcasestr(options->output, "{ftype}"))
         FAIL_USAGE(error, "several types need " TYPE_PLACEHOLDER " in OUT, as in model-" TYPE_PLACEHOLDER ".gguf");
+    if (options->destination.force && options->destination.no_clobber)
+        FAIL_USAGE(error, "--force and --no-clobber cannot be used together");
     if (count > MAX_OUTPUTS)
         FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);
     int to_size = 0;

@@ -24,7 +24,7 @@ const Tensor *tensor_decode(Arena *arena, const Tensor *input, Error *error) {
     return tensor_new(arena, sizeof(Tensor), (Tensor){&op, TYPE_F32, input->shape, {input}}, error);
 }
 
-static bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error *error) {
+bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error *error) {
     error_set(error, ERROR_FAILED, "row %" PRIu64 ", column %" PRIu64, rect.row + index / rect.columns,
               rect.column + index % rect.columns);
     if (isfinite(value))

@@ -28,6 +28,8 @@ typedef struct {
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
+// Says where in the rectangle the value lies and why it cannot be encoded, and returns false.
+bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error *error);
 // `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still
 // measured.
 const Tensor *tensor_encoded_as(Arena *arena, const Tensor *planned, const Tensor *stored, Error *error);

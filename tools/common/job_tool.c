@@ -27,10 +27,7 @@ static bool run_step(Tool *tool, Job *job, bool (*step)(Arena *, Job *, const Ex
 }
 
 bool run_job(Tool *tool, JobOptions *options) {
-    if (options->destination.force && options->destination.no_clobber)
-        FAIL_USAGE(&tool->error, "--force and --no-clobber cannot be used together");
     options->strict = tool->strict;
-    options->recipe.plan_only = options->dry_run;
     Job job;
     TRY(job_plan(&tool->arena, options, &(Execution){tool->isa, (int)tool->threads}, &job, &tool->error));
     tool_print_notes(tool, &job.notes);

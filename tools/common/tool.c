@@ -42,9 +42,20 @@ OptionTable runtime_options(Tool *tool) {
     }};
 }
 
+static void print_options(const Option *const *tables) {
+    enum { HELP_COLUMN = 34 };
+    for (; *tables; tables++) {
+        for (const Option *option = *tables; option->names && option->help; option++) {
+            const int width = printf("  %s %s", option->names, option->value_name ? option->value_name : "");
+            printf("%*s%s\n", width < HELP_COLUMN - 1 ? HELP_COLUMN - width : 2, "", option->help);
+        }
+        fputs((*tables)->help ? "\n" : "", stdout);
+    }
+}
+
 static void print_help(const Tool *tool, const Option *const *tables) {
     printf("usage: %s %s\n\n", tool->name, tool->usage);
-    options_print(stdout, tables);
+    print_options(tables);
     if (tool->print_more_help)
         tool->print_more_help();
     printf("examples:\n%s", tool->examples);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/notes.h"
-#include "common/options.h"
+#include "options/options.h"
 #include "common/print.h"
 #include "common/progress.h"
 #include "tensor/progress.h"

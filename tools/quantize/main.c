@@ -11,6 +11,7 @@
     "  quantize model-bf16.gguf model-Q4_K_M.gguf Q4_K_M\n"                                       \
     "  quantize --imatrix imatrix.gguf model-bf16.gguf model-IQ4_XS.gguf IQ4_XS\n"                \
     "  quantize --imatrix imatrix.gguf model-bf16.gguf 'model-{type}.gguf' IQ2_M,Q4_K_M,Q6_K_L\n" \
+    "  quantize --calibrate text.txt --target-size 4.2G model-bf16.gguf model-small.gguf auto\n" \
     "  quantize --dry-run --tensor-type 'attn_[kv]=q8_0' model-bf16.gguf Q5_K_M\n"
 
 static void print_presets(void) {
@@ -25,19 +26,6 @@ static void print_presets(void) {
             printf("     %-10s", presets[i].name);
     }
     printf("\n\n");
-}
-
-static bool parse_layers(Arena *arena, const char *value, void *target, Error *error) {
-    JobOptions *job = target;
-    StringList numbers = {0};
-    TRY(text_split(arena, value, ",", &numbers, error));
-    for (size_t i = 0; i < numbers.count; i++) {
-        uint64_t layer = 0;
-        if (!text_to_count(numbers.items[i], &layer))
-            FAIL_USAGE(error, "'%s' is not a layer number", numbers.items[i]);
-        TRY_APPEND(arena, &job->pruned_layers, error, layer);
-    }
-    return true;
 }
 
 static bool read_operands(Tool *tool, JobOptions *job) {
@@ -65,15 +53,7 @@ static bool read_operands(Tool *tool, JobOptions *job) {
 int main(int argc, char **argv) {
     Tool tool = {"quantize", USAGE, EXAMPLES, print_presets};
     JobOptions job = {0};
-    const Option own[] = {
-        {"--prune-layers", "N,N,...", parse_layers, &job, "drop these layers and renumber the rest"},
-        {"--override-kv", "KEY=TYPE:VALUE", parse_set, &job, "set metadata; TYPE is int, float, bool or str"},
-        {"--keep-split", NULL, parse_flag, &job.splitting.like_input, "write the same shards as the input has"},
-        {0},
-    };
-    const OptionTable adapters = adapter_options(&job.adapters), recipe = recipe_options(&job),
-                      analysis = analysis_options(&job), shards = shard_options(&job), output = output_options(&job);
-    const Option *const tables[] = {recipe.options, analysis.options, own, adapters.options,
-                                    shards.options, output.options,   NULL};
-    return tool_finish(&tool, tool_start(&tool, tables, argv) && read_operands(&tool, &job) && run_job(&tool, &job));
+    QuantizeTables tables;
+    quantize_tables(&job, &tables);
+    return tool_finish(&tool, tool_start(&tool, tables.list, argv) && read_operands(&tool, &job) && run_job(&tool, &job));
 }

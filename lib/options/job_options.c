@@ -1,5 +1,5 @@
-// The options that the tools that write models share.
-#include "common/job_tool.h"
+// Tables of options that fill a job.
+#include "options/job_options.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -114,9 +114,15 @@ OptionTable adapter_options(Adapters *adapters) {
     }};
 }
 
+static bool parse_dry_run(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    job->dry_run = job->recipe.plan_only = true;
+    return true;
+}
+
 OptionTable output_options(JobOptions *job) {
     return (OptionTable){{
-        {"--dry-run", NULL, parse_flag, &job->dry_run, "show the plan and its exact size; write nothing"},
+        {"--dry-run", NULL, parse_dry_run, job, "show the plan and its exact size; write nothing"},
         {"--force", NULL, parse_flag, &job->destination.force, "replace an existing file of any kind"},
         {"--no-clobber", NULL, parse_flag, &job->destination.no_clobber, "replace nothing, not even an earlier result"},
     }};
@@ -180,4 +186,31 @@ OptionTable analysis_options(JobOptions *job) {
          "keep calibration's work there, and reuse what is there"},
         {"--analyse-only, --analyze-only", NULL, parse_flag, &analysis->only, "only fill that folder, as --part needs"},
     }};
+}
+
+static bool parse_layers(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    StringList numbers = {0};
+    TRY(text_split(arena, value, ",", &numbers, error));
+    for (size_t i = 0; i < numbers.count; i++) {
+        uint64_t layer = 0;
+        if (!text_to_count(numbers.items[i], &layer))
+            FAIL_USAGE(error, "'%s' is not a layer number", numbers.items[i]);
+        TRY_APPEND(arena, &job->pruned_layers, error, layer);
+    }
+    return true;
+}
+
+static OptionTable reshaping_options(JobOptions *job) {
+    return (OptionTable){{
+        {"--prune-layers", "N,N,...", parse_layers, job, "drop these layers and renumber the rest"},
+        {"--override-kv", "KEY=TYPE:VALUE", parse_set, job, "set metadata; TYPE is int, float, bool or str"},
+        {"--keep-split", NULL, parse_flag, &job->splitting.like_input, "write the same shards as the input has"},
+    }};
+}
+
+void quantize_tables(JobOptions *job, QuantizeTables *all) {
+    *all = (QuantizeTables){{recipe_options(job), analysis_options(job), reshaping_options(job), adapter_options(&job->adapters), shard_options(job), output_options(job)}};
+    for (size_t i = 0; i < QUANTIZE_TABLES; i++)
+        all->list[i] = all->tables[i].options;
 }

@@ -3,8 +3,6 @@
 
 #include "base/text.h"
 
-#include <stdio.h>
-
 // Stores an option's value, which is NULL for a flag.
 typedef bool OptionParser(Arena *arena, const char *value, void *target, Error *error);
 
@@ -30,4 +28,5 @@ OptionParser parse_size;     // uint64_t
 
 // `tables` ends with NULL. The words that are not options go to `operands`.
 bool options_parse(Arena *arena, const Option *const *tables, char **words, StringList *operands, Error *error);
-void options_print(FILE *stream, const Option *const *tables);
+// `name` is with its dashes. NULL if there is none.
+const Option *option_find(const Option *const *tables, const char *name, size_t length);

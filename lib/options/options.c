@@ -1,5 +1,5 @@
 // Parses command lines by table.
-#include "common/options.h"
+#include "options/options.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -61,10 +61,10 @@ static bool has_name(const Option *option, const char *word, size_t length) {
     return false;
 }
 
-static const Option *find_option(const Option *const *tables, const char *word, size_t length) {
+const Option *option_find(const Option *const *tables, const char *name, size_t length) {
     for (; *tables; tables++)
         for (const Option *option = *tables; option->names; option++)
-            if (has_name(option, word, length))
+            if (has_name(option, name, length))
                 return option;
     return NULL;
 }
@@ -78,7 +78,7 @@ static bool is_listed(const char *word, const char *list) {
 static bool parse_option(Arena *arena, const Option *const *tables, char ***words, Error *error) {
     const char *word = **words;
     const int length = (int)strcspn(word, "=");
-    const Option *option = find_option(tables, word, (size_t)length);
+    const Option *option = option_find(tables, word, (size_t)length);
     if (!option)
         FAIL_USAGE(error, "unknown option %.*s", length, word);
     const char *value = word[length] ? word + length + 1 : NULL;
@@ -104,15 +104,4 @@ bool options_parse(Arena *arena, const Option *const *tables, char **words, Stri
             TRY(parse_option(arena, tables, &words, error));
     }
     return true;
-}
-
-void options_print(FILE *stream, const Option *const *tables) {
-    enum { HELP_COLUMN = 34 };
-    for (; *tables; tables++) {
-        for (const Option *option = *tables; option->names && option->help; option++) {
-            const int width = fprintf(stream, "  %s %s", option->names, option->value_name ? option->value_name : "");
-            fprintf(stream, "%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 2, "", option->help);
-        }
-        fputs((*tables)->help ? "\n" : "", stream);
-    }
 }

@@ -1,0 +1,92 @@
+// The public view of a job, whose options are the quantize tool's tables.
+#include "api/report.h"
+
+#include "options/job_options.h"
+
+#include <ggufkit/job.h>
+
+#include <stdlib.h>
+
+struct gk_job {
+    Arena options_arena, run_arena;
+    JobOptions options;
+    QuantizeTables tables;
+    Error error; // a job keeps a pointer to it
+    Job run;
+};
+
+static const char *copy_text(gk_job *job, const char *text) {
+    return arena_copy(&job->options_arena, text, strlen(text), &job->error);
+}
+
+static bool start_job(gk_job *job, const char *input, const char *output, const char *types) {
+    quantize_tables(&job->options, &job->tables);
+    return (job->options.input = copy_text(job, input)) && (job->options.output = copy_text(job, output)) &&
+           parse_presets(&job->options_arena, types, &job->options, &job->error);
+}
+
+gk_job *gk_job_new(const char *input, const char *output, const char *types, gk_error *error) {
+    gk_job *job = calloc(1, sizeof *job);
+    if (report_outcome(job && start_job(job, input, output, types), job ? &job->error : &(Error){ERROR_FAILED, "out of memory"}, error))
+        return job;
+    gk_job_free(job);
+    return NULL;
+}
+
+void gk_job_free(gk_job *job) {
+    if (job) {
+        arena_free(&job->run_arena);
+        arena_free(&job->options_arena);
+    }
+    free(job);
+}
+
+static bool set_option(gk_job *job, const char *name, const char *value) {
+    const Option strict[] = {{"--strict", NULL, parse_flag, &job->options.strict}, {0}};
+    const Option *option = option_find(job->tables.list, name, strlen(name));
+    option = option ? option : option_find((const Option *const[]){strict, NULL}, name, strlen(name));
+    if (!option)
+        FAIL_USAGE(&job->error, "unknown option %s", name);
+    if (!value != !option->value_name)
+        FAIL_USAGE(&job->error, "%s %s", name, value ? "takes no value" : "needs a value");
+    TRY(!value || (value = copy_text(job, value)));
+    if (!option->parse(&job->options_arena, value, option->target, &job->error))
+        FAIL_WITHIN(&job->error, "%s", name);
+    return true;
+}
+
+bool gk_job_set(gk_job *job, const char *option, const char *value, gk_error *error) {
+    return report_outcome(set_option(job, option, value), &job->error, error);
+}
+
+bool gk_job_run(gk_job *job, const gk_options *options, gk_error *error) {
+    Arena *arena = &job->run_arena;
+    arena_free(arena);
+    job->run = (Job){0};
+    Execution execution;
+    const bool ok = execution_from_options(options, &execution, &job->error) &&
+                    job_plan(arena, &job->options, &execution, &job->run, &job->error) &&
+                    (job->options.dry_run || job_analyse(arena, &job->run, &execution, &job->error)) &&
+                    job_write(arena, &job->run, &execution, &job->error);
+    job->run.output_count = ok ? job->run.output_count : 0;
+    return report_outcome(ok, &job->error, error);
+}
+
+const char *gk_job_file(const gk_job *job, size_t index, uint64_t *bytes) {
+    for (size_t i = 0; i < job->run.output_count; index -= job->run.plans[i++].shards.count) {
+        if (index >= job->run.plans[i].shards.count)
+            continue;
+        const Shard *shard = &job->run.plans[i].shards.items[index];
+        if (bytes)
+            *bytes = shard->size;
+        return shard->path;
+    }
+    return NULL;
+}
+
+const char *gk_job_note(const gk_job *job, size_t index, bool *is_warning) {
+    TRY(index < job->run.notes.count);
+    if (is_warning)
+        *is_warning = job->run.notes.items[index].level == NOTE_WARNING;
+    return job->run.notes.items[index].text;
+}
