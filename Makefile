@@ -147,13 +147,15 @@ $(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(STATIC_LIBRARY): $(LIBRARY_OBJECTS)
-	$(LD) -r -o $(BUILD)/obj/ggufkit.o $^
-	$(OBJCOPY) --localize-hidden $(BUILD)/obj/ggufkit.o
-	rm -f $@
-	$(AR) rcs $@ $(BUILD)/obj/ggufkit.o
+$(BUILD)/obj/public.o: $(LIBRARY_OBJECTS)
+	$(LD) -r -d -o $@ $^
+	$(OBJCOPY) --wildcard --keep-global-symbol='gk_*' $@
 
-$(SHARED_LIBRARY): $(LIBRARY_OBJECTS)
+$(STATIC_LIBRARY): $(BUILD)/obj/public.o
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(SHARED_LIBRARY): $(BUILD)/obj/public.o
 	$(LINK) -shared -Wl,-soname,$(SONAME)
 
 $(BUILD)/bin/%: $$(call objects_of,$$(wildcard tools/$$*/*.c)) $(TOOL_OBJECTS) $(LIBRARY)

@@ -25,7 +25,8 @@ int main(int argc, char **argv) {
         double squares = 0;
         for (int i = 0; i < COUNT; i++)
             squares += (decoded[i] - values[i]) * (decoded[i] - values[i]);
-        printf("%s: %zu bytes, RMS error %.4f\n", gk_type_name(type), gk_type_bytes(type, COUNT), sqrt(squares / (double)COUNT));
+        printf("%s: %zu bytes, RMS error %.4f\n", gk_type_name(type), gk_type_bytes(type, COUNT),
+               sqrt(squares / (double)COUNT));
     }
     return 0;
 }

@@ -21,7 +21,8 @@ int main(int argc, char **argv) {
     gk_error error = {false, "usage: job MODEL OUT TYPE [IMATRIX]"};
     const gk_options options = {0, show_progress, stderr};
     gk_job *job = argc == 4 || argc == 5 ? gk_job_new(argv[1], argv[2], argv[3], &error) : NULL;
-    const bool ok = job && (argc == 4 || gk_job_set(job, "--imatrix", argv[4], &error)) && gk_job_run(job, &options, &error);
+    const bool ok =
+        job && (argc == 4 || gk_job_set(job, "--imatrix", argv[4], &error)) && gk_job_run(job, &options, &error);
     fprintf(stderr, "\n%s\n", ok ? "done" : error.cancelled ? "cancelled" : error.message);
 
     const char *text = NULL;

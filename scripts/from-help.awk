@@ -44,7 +44,7 @@ function man_line(line,    i, joined) {
 
 function zsh_spec(name,    text, label) {
     text = help
-    gsub(/[][:]/, "\\\\&", text)
+    gsub(/\[|\]|:/, "\\\\&", text)
     gsub(/'/, "'\\''", text)
     label = value
     gsub(/:/, "\\:", label)

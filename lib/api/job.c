@@ -27,7 +27,8 @@ static bool start_job(gk_job *job, const char *input, const char *output, const 
 
 gk_job *gk_job_new(const char *input, const char *output, const char *types, gk_error *error) {
     gk_job *job = calloc(1, sizeof *job);
-    if (report_outcome(job && start_job(job, input, output, types), job ? &job->error : &(Error){ERROR_FAILED, "out of memory"}, error))
+    if (report_outcome(job && start_job(job, input, output, types),
+                       job ? &job->error : &(Error){ERROR_FAILED, "out of memory"}, error))
         return job;
     gk_job_free(job);
     return NULL;

@@ -26,7 +26,8 @@ static bool open_model(gk_model *model, const char *path, Error *error) {
     return isa_choose(&model->isa, error) &&
            model_open_any(&model->arena, path, &(ImportOptions){0}, &model->model, &notes, error) &&
            model_index_tensors(&model->arena, &model->model, &model->tensors, error) &&
-           name_index_build(&model->arena, metadata->items, metadata->count, sizeof(MetadataEntry), &model->keys, error);
+           name_index_build(&model->arena, metadata->items, metadata->count, sizeof(MetadataEntry), &model->keys,
+                            error);
 }
 
 gk_model *gk_model_open(const char *path, gk_error *error) {
@@ -45,7 +46,8 @@ void gk_model_close(gk_model *model) {
 }
 
 static gk_value to_public(Value value) {
-    return (gk_value){(gk_value_type)value.type, (gk_value_type)value.element_type, value.count, value.bytes, value.size};
+    return (gk_value){(gk_value_type)value.type, (gk_value_type)value.element_type, value.count, value.bytes,
+                      value.size};
 }
 
 static Value from_public(gk_value value) {
@@ -86,11 +88,13 @@ bool gk_model_tensor(const gk_model *model, size_t index, gk_tensor_info *info) 
     TRY(index < model->model.tensors.count);
     const ModelTensor *tensor = &model->model.tensors.items[index];
     const Tensor *data = tensor->data;
-    *info = (gk_tensor_info){tensor->name, (gk_type)data->type, data->shape.rank, data->shape.sizes, tensor_rows(data), tensor_columns(data)};
+    *info = (gk_tensor_info){tensor->name,      (gk_type)data->type, data->shape.rank,
+                             data->shape.sizes, tensor_rows(data),   tensor_columns(data)};
     return true;
 }
 
-static bool read_rows(Arena *arena, const gk_model *model, const char *name, Rect rect, gk_type type, void *out, Error *error) {
+static bool read_rows(Arena *arena, const gk_model *model, const char *name, Rect rect, gk_type type, void *out,
+                      Error *error) {
     const ModelTensor *tensor = name_index_find(&model->tensors, name);
     if (!tensor)
         FAIL(error, "there is no tensor '%s'", name);

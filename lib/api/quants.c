@@ -29,18 +29,26 @@ static size_t rows_in_tile(const Buffer *buffer, uint64_t tile) {
 static bool encode_tile(void *context, uint64_t tile, Worker *worker) {
     Buffer *buffer = context;
     const size_t first = tile * buffer->tile_rows * buffer->columns;
-    const EncodeTask task = {buffer->type, EFFORT_NORMAL, (const float *)buffer->from + first, rows_in_tile(buffer, tile), buffer->columns,
-                             buffer->importance, (char *)buffer->to + type_bytes(buffer->type, first)};
+    const EncodeTask task = {buffer->type,
+                             EFFORT_NORMAL,
+                             (const float *)buffer->from + first,
+                             rows_in_tile(buffer, tile),
+                             buffer->columns,
+                             buffer->importance,
+                             (char *)buffer->to + type_bytes(buffer->type, first)};
     size_t bad = 0;
     if (!quant_encode(worker->isa, &task, &bad))
-        return fail_on_value((Rect){.columns = buffer->given_columns}, first + bad, task.values[bad], task.type, worker->error);
+        return fail_on_value((Rect){.columns = buffer->given_columns}, first + bad, task.values[bad], task.type,
+                             worker->error);
     return progress_add(&buffer->progress, task.rows * task.columns, worker->error);
 }
 
 static bool decode_tile(void *context, uint64_t tile, Worker *worker) {
     Buffer *buffer = context;
-    const size_t first = tile * buffer->tile_rows * buffer->columns, count = rows_in_tile(buffer, tile) * buffer->columns;
-    quant_decode(worker->isa, buffer->type, (const char *)buffer->from + type_bytes(buffer->type, first), (float *)buffer->to + first, count);
+    const size_t first = tile * buffer->tile_rows * buffer->columns,
+                 count = rows_in_tile(buffer, tile) * buffer->columns;
+    quant_decode(worker->isa, buffer->type, (const char *)buffer->from + type_bytes(buffer->type, first),
+                 (float *)buffer->to + first, count);
     return progress_add(&buffer->progress, count, worker->error);
 }
 
@@ -56,7 +64,8 @@ static bool run_tiles(Buffer buffer, Task *task, const gk_options *options, Erro
     buffer.tile_rows = round_up(divide_up(TILE_WEIGHTS, buffer.columns), TILE_ROWS);
     const uint64_t tiles = divide_up(buffer.rows, buffer.tile_rows);
     gk_options chosen = options ? *options : (gk_options){0};
-    chosen.threads = tiles == 1 && !chosen.threads ? 1 : chosen.threads; // counting the processors costs more than a tile
+    chosen.threads =
+        tiles == 1 && !chosen.threads ? 1 : chosen.threads; // counting the processors costs more than a tile
     Execution execution;
     TRY(execution_from_options(&chosen, &execution, error));
     buffer.progress = (Progress){&execution, .total = count};
@@ -78,12 +87,12 @@ static bool check_importance(const float *importance, size_t columns, Error *err
     return true;
 }
 
-bool gk_quantize(gk_type type, const float *values, size_t rows, size_t columns, const float *importance,
-                 void *encoded, const gk_options *options, gk_error *error) {
+bool gk_quantize(gk_type type, const float *values, size_t rows, size_t columns, const float *importance, void *encoded,
+                 const gk_options *options, gk_error *error) {
     Error cause;
     const Buffer buffer = {(TensorType)type, rows, columns, .importance = importance, values, encoded};
-    const bool ok = check_type(type, columns, type_can_encode, &cause) && check_importance(importance, columns, &cause) &&
-                    run_tiles(buffer, encode_tile, options, &cause);
+    const bool ok = check_type(type, columns, type_can_encode, &cause) &&
+                    check_importance(importance, columns, &cause) && run_tiles(buffer, encode_tile, options, &cause);
     return report_outcome(ok, &cause, error);
 }
 
@@ -91,5 +100,7 @@ bool gk_dequantize(gk_type type, const void *encoded, size_t count, float *value
                    gk_error *error) {
     Error cause;
     const Buffer buffer = {(TensorType)type, 1, count, .from = encoded, values};
-    return report_outcome(check_type(type, count, type_can_decode, &cause) && run_tiles(buffer, decode_tile, options, &cause), &cause, error);
+    return report_outcome(check_type(type, count, type_can_decode, &cause) &&
+                              run_tiles(buffer, decode_tile, options, &cause),
+                          &cause, error);
 }

@@ -210,7 +210,8 @@ static OptionTable reshaping_options(JobOptions *job) {
 }
 
 void quantize_tables(JobOptions *job, QuantizeTables *all) {
-    *all = (QuantizeTables){{recipe_options(job), analysis_options(job), reshaping_options(job), adapter_options(&job->adapters), shard_options(job), output_options(job)}};
+    *all = (QuantizeTables){{recipe_options(job), analysis_options(job), reshaping_options(job),
+                             adapter_options(&job->adapters), shard_options(job), output_options(job)}};
     for (size_t i = 0; i < QUANTIZE_TABLES; i++)
         all->list[i] = all->tables[i].options;
 }

@@ -6,7 +6,23 @@ import numpy as np
 from programs import BUILD
 
 LIBRARY = c.CDLL(str(BUILD / "libggufkit.so.0"))
-FUNCTIONS = "abs square sqrt exp log sin cos tanh sigmoid softplus relu gelu silu hardsigmoid hardswish".split()
+FUNCTIONS = [
+    "abs",
+    "square",
+    "sqrt",
+    "exp",
+    "log",
+    "sin",
+    "cos",
+    "tanh",
+    "sigmoid",
+    "softplus",
+    "relu",
+    "gelu",
+    "silu",
+    "hardsigmoid",
+    "hardswish",
+]
 TYPES = {np.dtype("float32"): 0, np.dtype("float16"): 1, np.dtype("int32"): 26}
 
 

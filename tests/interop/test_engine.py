@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from engine import FUNCTIONS, AdamW, Attention, Graph, Rope, Window, address, call, shape
 
 IDS = np.array([[4, 0, 4], [2, 6, 1], [0, 0, 5], [3, 2, 6], [6, 4, 1]], np.int32)
@@ -99,9 +99,17 @@ CASES = {name: function_case(name) for name in FUNCTIONS} | {
         lambda g, x: g.reshape(g.slice(g.permute(x, 2, 0, 3, 1), 1, 2, 10), shape(10, 2, 15)),
         lambda x: x.permute(2, 0, 3, 1)[:, :, 2:12].reshape(10, 2, 15),
     ),
-    "reshaped slice": (BLOCK, lambda g, x: g.reshape(g.slice(x, 0, 1, 12), shape(3, 10, 4, 3)), lambda x: x[..., 1:13].reshape(3, 10, 4, 3)),
+    "reshaped slice": (
+        BLOCK,
+        lambda g, x: g.reshape(g.slice(x, 0, 1, 12), shape(3, 10, 4, 3)),
+        lambda x: x[..., 1:13].reshape(3, 10, 4, 3),
+    ),
     "repeat": (PAIR[:1], lambda g, x: g.repeat(x, shape(4, 3, 5, 38)), lambda x: x.repeat(2, 3, 1, 2)),
-    "concat": ([(2, 3, 4), (2, 5, 4)], lambda g, a, b: g.pad(g.concat(a, b, 1), 0, 1, 2), lambda a, b: F.pad(torch.cat([a, b], 1), (1, 2))),
+    "concat": (
+        [(2, 3, 4), (2, 5, 4)],
+        lambda g, a, b: g.pad(g.concat(a, b, 1), 0, 1, 2),
+        lambda a, b: F.pad(torch.cat([a, b], 1), (1, 2)),
+    ),
     "get_rows": ([(7, 19)], lambda g, x: g.get_rows(x, g.input(IDS)), lambda x: x[LONG_IDS]),
     "take": ([(5, 7)], lambda g, x: g.take(x, g.input(IDS)), lambda x: x.gather(1, LONG_IDS)),
     "matmul": ([(613, 300), (3, 70, 300)], lambda g, w, x: g.matmul(w, x), lambda w, x: x @ w.T),
@@ -113,8 +121,16 @@ CASES = {name: function_case(name) for name in FUNCTIONS} | {
         lambda w, x: (w[LONG_IDS] @ x[..., None])[..., 0],
     ),
     "rms_norm": ([*BLOCK, (19,)], lambda g, x, w: g.rms_norm(x, w, 0.1), lambda x, w: F.rms_norm(x, (19,), w, 0.1)),
-    "layer_norm": ([*BLOCK, (19,)], lambda g, x, w: g.layer_norm(x, w, 0.1), lambda x, w: F.layer_norm(x, (19,), w, eps=0.1)),
-    "softmax": ([(2, 5, 7)], lambda g, x: g.softmax(x, g.input(MASK), 3.0), lambda x: (3 * x + torch.tensor(MASK)).softmax(-1)),
+    "layer_norm": (
+        [*BLOCK, (19,)],
+        lambda g, x, w: g.layer_norm(x, w, 0.1),
+        lambda x, w: F.layer_norm(x, (19,), w, eps=0.1),
+    ),
+    "softmax": (
+        [(2, 5, 7)],
+        lambda g, x: g.softmax(x, g.input(MASK), 3.0),
+        lambda x: (3 * x + torch.tensor(MASK)).softmax(-1),
+    ),
     "cross_entropy": (
         [(5, 23)],
         lambda g, x: g.cross_entropy(x, g.input(IDS[:, :1])),
@@ -140,13 +156,33 @@ CASES = {name: function_case(name) for name in FUNCTIONS} | {
         lambda g, r, k, v, w, u: g.wkv(r, k, v, sigmoid(g, w), u),
         lambda r, k, v, w, u: recurrence(r, k, v, w, bonus=u),
     ),
-    "im2col": ([IMAGE], lambda g, x: g.im2col(x, 3, 2, WINDOW), lambda x: F.unfold(x, (2, 3), **SLIDING).mT.reshape(2, 11, 6, 18)),
-    "conv_1d": ([(4, 3, 5), (2, 3, 30)], lambda g, w, x: g.conv_1d(w, x, 2, 3, 2), lambda w, x: F.conv1d(x, w, None, 2, 3, 2)),
+    "im2col": (
+        [IMAGE],
+        lambda g, x: g.im2col(x, 3, 2, WINDOW),
+        lambda x: F.unfold(x, (2, 3), **SLIDING).mT.reshape(2, 11, 6, 18),
+    ),
+    "conv_1d": (
+        [(4, 3, 5), (2, 3, 30)],
+        lambda g, w, x: g.conv_1d(w, x, 2, 3, 2),
+        lambda w, x: F.conv1d(x, w, None, 2, 3, 2),
+    ),
     "conv_2d": ([(4, 3, 2, 3), IMAGE], lambda g, w, x: g.conv_2d(w, x, WINDOW), lambda w, x: F.conv2d(x, w, **SLIDING)),
-    "depthwise": ([(3, 1, 2, 3), IMAGE], lambda g, w, x: g.conv_depthwise(w, x, WINDOW), lambda w, x: F.conv2d(x, w, groups=3, **SLIDING)),
-    "max_pool": ([IMAGE], lambda g, x: g.max_pool_2d(x, 3, 2, Window((2, 1), (1, 1))), lambda x: F.max_pool2d(x, (2, 3), (1, 2), 1)),
-    "mean_pool": ([IMAGE], lambda g, x: g.mean_pool_2d(x, 3, 2, Window((2, 1), (1, 1))), lambda x: F.avg_pool2d(x, (2, 3), (1, 2), 1)),
-}  # fmt: skip
+    "depthwise": (
+        [(3, 1, 2, 3), IMAGE],
+        lambda g, w, x: g.conv_depthwise(w, x, WINDOW),
+        lambda w, x: F.conv2d(x, w, groups=3, **SLIDING),
+    ),
+    "max_pool": (
+        [IMAGE],
+        lambda g, x: g.max_pool_2d(x, 3, 2, Window((2, 1), (1, 1))),
+        lambda x: F.max_pool2d(x, (2, 3), (1, 2), 1),
+    ),
+    "mean_pool": (
+        [IMAGE],
+        lambda g, x: g.mean_pool_2d(x, 3, 2, Window((2, 1), (1, 1))),
+        lambda x: F.avg_pool2d(x, (2, 3), (1, 2), 1),
+    ),
+}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,6 +1,5 @@
 """Adapters made by PEFT, merged or converted by us and run by llama.cpp, against the PEFT models."""
 
-import copy
 from pathlib import Path
 
 import numpy as np

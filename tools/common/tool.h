@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/notes.h"
-#include "options/options.h"
 #include "common/print.h"
 #include "common/progress.h"
+#include "options/options.h"
 #include "tensor/progress.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_GATE };

@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# quantize with --calibrate, --distill and size targets.
+load helpers
+
+CALIBRATE=(--calibrate "$ROOT/LICENSE" --chunk-tokens 32 --chunks 8)
+
+kld() { gguf-eval --json -m "$1" --reference "${2:-in.gguf}" -f "$ROOT/LICENSE" -c 32 --chunks 8 | jq .models[0].kld.mean; }
+below() { echo "$1 < $2 * $3" && jq -en "$1 < $2 * $3"; }
+size() { stat -c %s "$1"; }
+
+@test "calibration keeps the preset's types and size, lowers the divergence and leaves no scratch" {
+    quantize --imatrix imatrix.gguf in.gguf plain.gguf IQ3_XXS
+    says "of memory" quantize "${CALIBRATE[@]}" in.gguf normal.gguf IQ3_XXS
+    quantize "${CALIBRATE[@]}" --effort fast in.gguf fast.gguf IQ3_XXS
+    same "$(types "${CALIBRATE[@]}" in.gguf IQ3_XXS)" "$(types --imatrix imatrix.gguf in.gguf IQ3_XXS)"
+    files_are fast.gguf normal.gguf plain.gguf
+    below "$(kld fast.gguf)" 0.8 "$(kld plain.gguf)"
+    below "$(kld normal.gguf)" 0.8 "$(kld plain.gguf)"
+}
+
+@test "experts that the text never reaches are still quantized soundly" {
+    sample-model --experts 40 --ff 32 --layers 1 experts.gguf
+    quantize --calibrate "$ROOT/LICENSE" --chunk-tokens 8 --chunks 1 experts.gguf out.gguf Q5_1
+    gguf-inspect diff --max-error 0.1 experts.gguf out.gguf
+}
+
+@test "a size target is filled and never passed, and its recipe gives the same types" {
+    quantize --imatrix imatrix.gguf in.gguf preset.gguf Q3_K_M
+    target=$(size preset.gguf)
+    quantize --imatrix imatrix.gguf --target-size "${target}B" --tensor-type 'blk.0.attn_k=Q8_0' --save-recipe recipe.txt in.gguf out.gguf auto
+    [ "$(size out.gguf)" -le "$target" ]
+    [ "$(size out.gguf)" -ge $((target * 99 / 100)) ]
+    says Q8_0 grep 'blk.*0.*attn_k' recipe.txt
+    quantize --imatrix imatrix.gguf --tensor-type-file recipe.txt in.gguf again.gguf Q4_K_M
+    gguf-inspect diff --max-error 0 out.gguf again.gguf
+
+    quantize --imatrix imatrix.gguf --target-size "${target}B" --split-max-tensors 4 in.gguf part.gguf auto
+    [ "$(cat part-*.gguf | wc -c)" -le "$target" ]
+    quantize --json --target-bpw 4.25 in.gguf bits.gguf auto | jq -e '.outputs[0].bits_per_weight | . > 4.2 and . <= 4.25'
+    fails 1 "needs at least" quantize --target-size 10K in.gguf small.gguf auto
+}
+
+@test "measured sensitivities beat the preset at its size" {
+    quantize "${CALIBRATE[@]}" --analysis work in.gguf preset.gguf Q2_K
+    quantize "${CALIBRATE[@]}" --analysis work --target-size "$(size preset.gguf)B" in.gguf out.gguf auto
+    same "$(find work -name 'sensitivity-*' | wc -l)" 1
+    [ "$(size out.gguf)" -le "$(size preset.gguf)" ]
+    below "$(kld out.gguf)" 1 "$(kld preset.gguf)"
+}
+
+@test "parts take a saved analysis, and refuse to make their own" {
+    job=("${CALIBRATE[@]}" --analysis work --split-max-tensors 8 in.gguf)
+    fails 1 --analyse-only quantize --part 1/2 "${job[@]}" part.gguf Q4_0
+    quantize --analyse-only "${job[@]}" part.gguf Q4_0
+    [ -z "$(find . -name 'part*')" ]
+    quantize --part 1/2 "${job[@]}" part.gguf Q4_0
+    quantize --part 2/2 "${job[@]}" part.gguf Q4_0
+    quantize "${CALIBRATE[@]}" in.gguf whole.gguf Q4_0
+    gguf-inspect diff --max-error 0 whole.gguf part-00001-*.gguf
+    fails 1 --analyse-only quantize --part 1/2 "${job[@]}" --chunks 7 other.gguf Q4_0
+}
+
+@test "after a kill or a full disk at any stage, --resume gives the same file" {
+    job=(-t 1 "${CALIBRATE[@]}" --chunks 2 in.gguf)
+    quantize "${job[@]}" whole.gguf Q4_1
+    for ((at = 3; ; at = at * 3 / 2)); do
+        rm -rf out.gguf*
+        fault=$([ $((at % 2)) = 0 ] && echo full || echo signal:9)
+        faulty FAULT_AT=$at FAULT="$fault" quantize "${job[@]}" out.gguf Q4_1 && break
+        [ ! -e out.gguf ]
+        quantize --resume "${job[@]}" out.gguf Q4_1
+        cmp whole.gguf out.gguf
+        files_are out.gguf whole.gguf
+    done
+    [ "$at" -gt 50 ]
+}
+
+@test "distilling says what it found, and never keeps a loss" {
+    quantize --json "${CALIBRATE[@]}" --distill in.gguf out.gguf Q2_K | jq -r '.notes[]' >notes
+    read -r before after verdict < <(sed -n 's/^distilling.* from \(.*\) to \(.*\), so its result is /\1 \2 /p' notes)
+    jq -en "if \"$verdict\" == \"kept\" then $after <= $before else $after >= $before end"
+    gguf-inspect verify out.gguf
+    fails 1 "two chunks" quantize "${CALIBRATE[@]}" --chunks 1 --distill in.gguf few.gguf Q2_K
+}
+
+@test "options that do not go together are refused" {
+    fails 2 "auto goes with" quantize in.gguf out.gguf auto
+    fails 2 "auto goes with" quantize --target-size 1G in.gguf out.gguf Q4_0
+    fails 2 "need --calibrate" quantize --distill in.gguf out.gguf Q4_0
+    fails 2 "takes the place of --imatrix" quantize "${CALIBRATE[@]}" --imatrix imatrix.gguf in.gguf out.gguf Q4_0
+    echo short >short.txt
+    fails 1 "too little text" quantize --calibrate short.txt in.gguf out.gguf Q4_0
+    files_are short.txt
+}
+
+@test "the example pipeline publishes shards with a manifest, unless its gate fails" {
+    tiny=$ROOT/tests/golden/folder
+    cat "$ROOT/LICENSE" "$ROOT/LICENSE" "$ROOT/LICENSE" >text.txt
+    SHARD_SIZE=20K "$ROOT/examples/publish.sh" "$tiny" "$tiny/adapter" text.txt text.txt out
+    (cd out && sha256sum --check SHA256SUMS)
+    gguf-inspect verify out/model-Q4_K_M-00002-*.gguf
+    MAX_KLD=1e-9 fails 3 "" "$ROOT/examples/publish.sh" "$tiny" "$tiny/adapter" text.txt text.txt refused
+    same "$(ls -A refused)" ''
+}
