@@ -88,9 +88,12 @@ fuzz: all $(SAMPLE_MODEL)
 		$(FUZZ_TARGETS:%=$(BUILD)/fuzz/tests/fuzz/%)
 	tests/fuzz/run.sh $(BUILD) $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP)
+bench: all $(BUILD)/bench/kernels $(SAMPLE_MODEL) $(LLAMA_CPP) python-tools
+	@scripts/install-packages.sh texts
 	$(BUILD)/bench/kernels $(LLAMA_CPP)/lib/libggml-base.so $(LIBGGML)
 	python3 bench/tools.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(BENCH_FLAGS) $(CACHE)/bench
+	python3 bench/corners.py --build $(BUILD) --llama-cpp $(LLAMA_CPP) $(CACHE)/bench
+	BUILD=$(BUILD) LLAMA_CPP=$(LLAMA_CPP) PYTHONPATH=tests/interop $(PYTHON_BIN)/python bench/architectures.py $(CACHE)/bench
 
 bench-encoders: all $(LLAMA_CPP)
 	@scripts/install-packages.sh texts

@@ -65,7 +65,7 @@ def measure(case: str, preset: str, judge: Judge, quantize: Path, folder: Path) 
 
 def compare(judge: Judge, args: argparse.Namespace) -> Curves:
     curves: Curves = defaultdict(list)
-    ratios = defaultdict(list)
+    ratios: dict[str, list[float]] = defaultdict(list)
     print(f"\n| {judge.model.stem} | MB | {PEER} | {' | '.join(args.cases)} |\n|{'---|' * (3 + len(args.cases))}")
     with tempfile.TemporaryDirectory() as folder:
         for preset in args.presets:

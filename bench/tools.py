@@ -5,6 +5,7 @@ Our times include the sync that makes the output durable. The peer's are given w
 """
 
 import argparse
+import itertools
 import os
 import re
 import shlex
@@ -15,6 +16,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import corpus
 
 SAMPLE = "--layers 22 --width 2048 --ff 5632 --vocab 32000 --heads 32 --kv-heads 8"
 SLOW_SECONDS = 8  # a job this slow is run once
@@ -36,10 +39,13 @@ class Job:
     peer: Command
 
 
-def time_once(command: Command, output_folder: Path) -> Timing:
+def time_once(command: Command, output_folder: Path, evict: Path | None = None) -> Timing:
     shutil.rmtree(output_folder, ignore_errors=True)
     output_folder.mkdir()
     os.sync()
+    if evict:
+        with evict.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     timed = ["time", "-f", "%M", *map(str, command)]
     start = time.perf_counter()
     log = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
@@ -48,10 +54,12 @@ def time_once(command: Command, output_folder: Path) -> Timing:
     return Timing(end - start, time.perf_counter() - start, int(log.split()[-1]) * 1024 / 1e6)
 
 
-def median_timing(command: Command, output_folder: Path) -> Timing:
-    runs = [time_once(command, output_folder)]
-    if runs[0].seconds < SLOW_SECONDS:
-        runs += [time_once(command, output_folder) for _ in range(4)]
+def median_timing(
+    command: Command, output_folder: Path, slow: float = SLOW_SECONDS, evict: Path | None = None
+) -> Timing:
+    runs = [time_once(command, output_folder, evict)]
+    if runs[0].seconds < slow:
+        runs += [time_once(command, output_folder, evict) for _ in range(4)]
     return Timing(
         statistics.median(run.seconds for run in runs),
         statistics.median(run.synced_seconds for run in runs),
@@ -69,7 +77,7 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
     presets += [("Q8_0", False), ("Q4_0", False)]
     for preset, calibrated in presets:
         flags = ["--imatrix", args.imatrix] if calibrated else []
-        words = [*flags, args.model, out / "model.gguf", preset, args.threads]
+        words = ["--allow-requantize", *flags, args.model, out / "model.gguf", preset, args.threads]
         name = f"{preset} with imatrix" if calibrated else preset
         yield Job(name, [ours / "quantize", *words], [peer / "llama-quantize", *words])
 
@@ -80,7 +88,7 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
     quantizing = [peer / "llama-quantize", merged, quant, "Q4_K_M", args.threads]
     yield Job("LoRA merge to Q4_K_M", [ours / "lora-merge", *merging, "--type", "Q4_K_M"], both(exporting, quantizing))
 
-    words = ["--split-max-size", "500M", args.model, out / "part"]
+    words = [*args.split.split(), args.model, out / "part"]
     yield Job("split", [ours / "gguf-split", *words], [peer / "llama-gguf-split", *words])
     shards = args.folder / "shards"
     shutil.rmtree(shards, ignore_errors=True)
@@ -101,6 +109,47 @@ def jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
         )
 
 
+def running_jobs(args: argparse.Namespace, model: Path, out: Path, text: Command) -> Iterator[Job]:
+    ours, peer = args.build / "bin", args.llama_cpp / "bin"
+    words = ["-m", model, *text, "-t", args.threads]
+    collecting = [*words, "--no-ppl", "-o", out / "imatrix.gguf"]
+    yield Job("imatrix", [ours / "gguf-imatrix", *collecting], [peer / "llama-imatrix", *collecting])
+    quant = args.folder / "quant.gguf"
+    subprocess.run(
+        [ours / "quantize", "-q", "--force", "--allow-requantize", model, quant, "Q4_K_M"],
+        check=True,
+        stderr=subprocess.DEVNULL,
+    )
+    judging = [peer / "llama-perplexity", *words, "--kl-divergence-base", out / "base.kld"]
+    yield Job(
+        "KL divergence",
+        [ours / "gguf-eval", "-m", quant, "--reference", *words[1:]],
+        both(judging, [*judging, "-m", quant, "--kl-divergence"]),
+    )
+    quant.unlink()
+
+
+def real_jobs(args: argparse.Namespace, out: Path) -> Iterator[Job]:
+    ours, peer, model = args.build / "bin", args.llama_cpp / "bin", args.real_model
+    corpus.write_texts(args.folder)
+    text = args.folder / "calibration.txt"
+    yield from running_jobs(args, model, out, ["-f", text, "-c", 512, "--chunks", 8])
+    imatrix, words = out / "imatrix.gguf", [model, out / "model.gguf", "Q4_K_M", args.threads]
+    collecting = [peer / "llama-imatrix", "-m", model, "-f", text, "-t", args.threads, "--no-ppl", "-o", imatrix]
+    for effort in ("fast", "normal"):
+        yield Job(
+            f"calibrate, {effort}",
+            [ours / "quantize", "--calibrate", text, "--effort", effort, *words],
+            both(collecting, [peer / "llama-quantize", "--imatrix", imatrix, *words]),
+        )
+
+
+def make_sample(args: argparse.Namespace, shape: str) -> None:
+    args.model, args.imatrix, args.lora = (args.folder / f"{name}.gguf" for name in ("sample", "imatrix", "lora"))
+    maker = args.build / "tests/support/sample-model"
+    subprocess.run([maker, *shape.split(), "--imatrix", args.imatrix, "--lora", args.lora, args.model], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the sample model and the outputs; needs 7 GB")
@@ -111,21 +160,21 @@ def main() -> None:
     parser.add_argument("--lora", type=Path)
     parser.add_argument("--hf-folder", type=Path, help="a Hugging Face model to time conversion on")
     parser.add_argument("--converter", help="the command that runs convert_hf_to_gguf.py")
+    parser.add_argument("--real-model", type=Path, help="a small F16 GGUF to time the jobs that run a model on")
+    parser.add_argument("--split", default="--split-max-size 500M")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--only", default="", help="a regular expression for the jobs to run")
     args = parser.parse_args()
 
     args.folder.mkdir(parents=True, exist_ok=True)
     if not args.model:
-        args.model, args.imatrix, args.lora = (args.folder / f"{name}.gguf" for name in ("sample", "imatrix", "lora"))
-        maker = args.build / "tests/support/sample-model"
-        subprocess.run([maker, *SAMPLE.split(), "--imatrix", args.imatrix, "--lora", args.lora, args.model], check=True)
+        make_sample(args, SAMPLE)
     out = args.folder / "out"
     copy = median_timing(["dd", f"if={args.model}", f"of={out / 'copy'}", "bs=4M", "conv=fsync"], out)
     print(f"\ndd bs=4M conv=fsync of the model: {copy.seconds:.2f} s\n")
     print("| job | ours, s | llama.cpp, s | with sync, s | faster | with sync | ours, MB | llama.cpp, MB |")
     print("|---|---|---|---|---|---|---|---|")
-    for job in jobs(args, out):
+    for job in itertools.chain(jobs(args, out), real_jobs(args, out) if args.real_model else ()):
         if re.search(args.only, job.name):
             ours, peer = median_timing(job.ours, out), median_timing(job.peer, out)
             print(

@@ -99,7 +99,8 @@ bool gk_quantize(gk_type type, const float *values, size_t rows, size_t columns,
 bool gk_dequantize(gk_type type, const void *encoded, size_t count, float *values, const gk_options *options,
                    gk_error *error) {
     Error cause;
-    const Buffer buffer = {(TensorType)type, 1, count, .from = encoded, values};
+    Buffer buffer = {(TensorType)type, 1, count, .from = encoded};
+    buffer.to = values;
     return report_outcome(check_type(type, count, type_can_decode, &cause) &&
                               run_tiles(buffer, decode_tile, options, &cause),
                           &cause, error);

@@ -133,11 +133,12 @@ bool whitening_make(Arena *arena, const float *covariance, size_t size, double d
     for (size_t i = 0; i < size; i++)
         diagonal[i] = covariance[i * size + i] + floor * exp(typical);
     sort_positions(diagonal, size, structure, parts, whitening->order);
-    for (bool positive = false; !positive; damping *= 10) { // rounding can spoil a matrix that is nearly singular
+    for (bool positive = false; !positive;) { // rounding can spoil a matrix that is nearly singular
         if (damping > 1e9)
             FAIL(crew.error, "its statistics are not finite; the model is damaged");
         fill_damped(covariance, diagonal, damping, whitening, crew.threads);
         TRY(invert_factor(whitening->factor, size, size, crew, &positive));
+        damping = fmax(10 * damping, 1e-6);
     }
     for (size_t i = 0; i < size; i++)
         whitening->remaining[whitening->order[i]] = (float)(whitening->unit / pow(whitening->factor[i * size + i], 2));

@@ -105,7 +105,7 @@ static inline size_t row_start(const gk_tensor *node, size_t row) {
     const size_t *size = node->shape.size, *strides = node->strides;
     if (row < size[1])
         return row * strides[1];
-    const size_t matrix = row / size[1];
+    const size_t matrix = row / size[1]; // NOLINT(clang-analyzer-core.DivideZero): no size is 0
     return row % size[1] * strides[1] + matrix % size[2] * strides[2] + matrix / size[2] * strides[3];
 }
 

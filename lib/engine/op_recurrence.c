@@ -8,7 +8,7 @@ enum { RUN_TOKENS = 16 };
 static size_t count_heads(const gk_tensor *node) { return node_size(node, 1) * node_size(node, 3); }
 
 static float *at_token(const gk_tensor *x, size_t unit, size_t token) {
-    return x ? float_at(x, unit % node_size(x, 1), token, unit / node_size(x, 1)) : NULL;
+    return float_at(x, unit % node_size(x, 1), token, unit / node_size(x, 1));
 }
 
 static RecurrenceToken token_of(const gk_tensor *node, size_t unit, size_t token) {
@@ -17,7 +17,7 @@ static RecurrenceToken token_of(const gk_tensor *node, size_t unit, size_t token
                              at_token(in[KEYS], unit, token),
                              at_token(in[VALUES], unit, token),
                              at_token(in[DECAY], unit, token),
-                             at_token(in[STRENGTH], unit, token),
+                             in[STRENGTH] ? at_token(in[STRENGTH], unit, token) : NULL,
                              node_columns(in[KEYS]),
                              node_columns(in[VALUES]),
                              in[DECAY]->strides[0]};

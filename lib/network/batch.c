@@ -56,7 +56,7 @@ static bool blame_non_finite(const Batch *batch, size_t step, size_t chunk, Erro
     for (size_t i = 0; i < 2 * pass.use_count; i++) {
         const Use *use = &pass.uses[i / 2];
         gk_tensor *node = i % 2 ? use->output : use->input;
-        TRY(pass_compute(&pass, &node, 1, error));
+        TRY(pass_compute(&pass, &node, 1, error) && node);
         tensor = use->tensor;
         side = i % 2 ? "after" : "before";
         if (find_non_finite(node) < node_count(node))

@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                                     .dry_run = true};
         Job job;
         Model model;
-        job_plan(&arena, &options, ISA_portable, &job, &error);
+        job_plan(&arena, &options, &(Execution){ISA_portable, 1}, &job, &error);
         if (model_open(&arena, path, &model, &error))
             CHECK(model_verify(&arena, &model, &(Execution){ISA_portable, 1}, &(StringList){0}, &(Notes){&arena},
                                &error));
