@@ -18,7 +18,7 @@ bool text_matches_any(const char *text, const char *patterns) {
     for (size_t length = 0; patterns && *patterns; patterns += length + (patterns[length] == '|')) {
         char pattern[128];
         length = strcspn(patterns, "|");
-        snprintf(pattern, sizeof pattern, "%.*s", (int)length, patterns);
+        *(char *)mempcpy(pattern, patterns, length < sizeof pattern ? length : sizeof pattern - 1) = '\0';
         if (fnmatch(pattern, text, 0) == 0)
             return true;
     }

@@ -181,20 +181,29 @@ static bool train(Arena *arena, Student *student, const char *path, Error *error
     return true;
 }
 
-static bool judge(Arena *arena, const Calibration *calibration, Chunks held_out, double *divergence, Error *error) {
+static bool judge(Arena *arena, const Calibration *calibration, Chunks held_out, Scores *scores, Error *error) {
     Progress unseen = {&(Execution){0}};
     Batch batches[2];
-    Scores scores = {ARENA_NEW(arena, TokenScore, chunks_tokens(held_out), error)};
+    *scores = (Scores){ARENA_NEW(arena, TokenScore, chunks_tokens(held_out), error)};
     gk_graph_allow_bf16(calibration->graph, false);
     for (int i = 0; i < 2; i++)
-        TRY(scores.items &&
+        TRY(scores->items &&
             batch_start(arena, i ? calibration->quantized : calibration->original, calibration->graph, held_out.length,
                         held_out.count, &unseen, &batches[i], error) &&
             batch_run(&batches[i], held_out, NULL, error));
-    TRY(score_batch(&batches[1], &batches[0], NULL, &scores, error));
+    TRY(score_batch(&batches[1], &batches[0], NULL, scores, error));
     gk_graph_allow_bf16(calibration->graph, true);
-    *divergence = scores_summary(scores).divergence.mean;
     return true;
+}
+
+// A gain that is within the scatter of the held-out tokens is as likely to be a loss on other text.
+static Distilled compare(Scores before, Scores after) {
+    Distilled outcome = {scores_summary(before).divergence.mean, scores_summary(after).divergence.mean};
+    for (size_t i = 0; i < before.count; i++)
+        before.items[i].divergence -= after.items[i].divergence;
+    const Estimate gain = scores_summary(before).divergence;
+    outcome.kept = gain.mean > 2 * gain.error;
+    return outcome;
 }
 
 static bool attach_factors(Arena *arena, const Student *student, Error *error) {
@@ -240,12 +249,13 @@ bool distill(Arena *arena, const Calibration *calibration, Chunks held_out, Dist
              work_file_temporary(arena, path, parameter_bytes(network, calibration->result, student.offsets), error)) &&
         (student.teacher = work_file_temporary(
              arena, path, chunks_tokens(calibration->chunks) * network->state_width * sizeof(float), error)));
-    const bool trained = judge(arena, calibration, held_out, &outcome->before, error) &&
+    Scores before, after;
+    const bool trained = judge(arena, calibration, held_out, &before, error) &&
                          attach_factors(arena, &student, error) && record_teacher(arena, &student, error) &&
                          train(arena, &student, path, error);
     arena_free(&student.step_arena);
-    TRY(trained && judge(arena, calibration, held_out, &outcome->after, error));
-    outcome->kept = outcome->after < outcome->before;
+    TRY(trained && judge(arena, calibration, held_out, &after, error));
+    *outcome = compare(before, after);
     // Once the matrices start to change, a run that is cut short must not tune them again.
     return calibration_forget(calibration, error) && store(calibration, outcome->kept, error);
 }

@@ -11,5 +11,5 @@ typedef struct {
 // In steps forward, for each calibration token.
 size_t distill_work(void);
 uint64_t distill_scratch_bytes(const Network *network, const Calibrated *result, Chunks chunks);
-// The calibration has run. The result's file changes only if the held-out chunks improve.
+// The calibration has run. The result's file changes only if the held-out chunks clearly improve.
 bool distill(Arena *arena, const Calibration *calibration, Chunks held_out, Distilled *outcome, Error *error);

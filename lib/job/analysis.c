@@ -160,7 +160,7 @@ static bool calibrate(Arena *arena, const Analysis *analysis, Calibrated *result
         TRY(distill(arena, &calibration, analysis->held_out, &outcome, error) &&
             notes_add(analysis->notes, NOTE_INFO, error,
                       "distilling took the KL divergence on held-out text from %.5f to %.5f, so its result is %s",
-                      outcome.before, outcome.after, outcome.kept ? "kept" : "dropped"));
+                      outcome.before, outcome.after, outcome.kept ? "kept" : "dropped, as no clear gain"));
     return model_check_unchanged(&original->model, 0, original->model.tensors.count, error) &&
            work_file_finish(result->file, error) && path_remove(states_now, error);
 }

@@ -24,57 +24,17 @@ static const struct {
 };
 
 // llama.cpp computes with these in ways that quantized types do not support, or they are tiny and decisive.
-static const char *const kept_everywhere[] = {
-    "position_embd.weight",
-    "token_types.weight",
-    "*_norm.weight*",
-    "*ffn_gate_inp.weight*",
-    "*altup*",
-    "*laurel*",
-    "*per_layer_model_proj*",
-    "*ssm_conv1d*",
-    "*shortconv.conv.weight*",
-    "*attn_rel_b.weight*",
-    "*.position_embd*",
-    "*sam.pos_embd*",
-    "*sam.neck.*",
-    "*sam.net_*",
-    "*.rel_pos*",
-    "*.patch_embd*",
-    "*.patch_merger*",
-    "*time_mix_first.weight*",
-    "*time_mix_[wva][012].weight*",
-    "*time_mix_g[12].weight*",
-    "*time_mix_decay_w[12].weight*",
-    "*time_mix_lerp_fused.weight*",
-};
+static const char kept_everywhere[] =
+    "position_embd.weight|token_types.weight|*_norm.weight*|*ffn_gate_inp.weight*|*altup*|*laurel*|"
+    "*per_layer_model_proj*|*ssm_conv1d*|*shortconv.conv.weight*|*attn_rel_b.weight*|*.position_embd*|"
+    "*sam.pos_embd*|*sam.neck.*|*sam.net_*|*.rel_pos*|*.patch_embd*|*.patch_merger*|*time_mix_first.weight*|"
+    "*time_mix_[wva][012].weight*|*time_mix_g[12].weight*|*time_mix_decay_w[12].weight*|"
+    "*time_mix_lerp_fused.weight*";
 
 // Convolutions, tables, and the small layers at either end of a diffusion model.
-static const char *const kept_in_other_models[] = {
-    "*norm.weight",
-    "*conv*",
-    "*embed*",
-    "*embd*",
-    "*_emb*",
-    "*pos_*",
-    "*relative_attention_bias*",
-    "*img_in.*",
-    "*txt_in.*",
-    "*time_in.*",
-    "*vector_in.*",
-    "*guidance_in.*",
-    "*final_layer.*",
-    "proj_out.*",
-    "head.*",
-    "mm.input_projection.*",
-};
-
-static bool matches_any(const char *name, const char *const *patterns, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
-}
+static const char kept_in_other_models[] =
+    "*norm.weight|*conv*|*embed*|*embd*|*_emb*|*pos_*|*relative_attention_bias*|*img_in.*|*txt_in.*|*time_in.*|"
+    "*vector_in.*|*guidance_in.*|*final_layer.*|proj_out.*|head.*|mm.input_projection.*";
 
 Role role_of(const char *name) {
     for (size_t i = 0; i < COUNT_OF(role_patterns); i++)
@@ -106,8 +66,8 @@ const char *reason_to_keep(const ModelTensor *tensor, bool language_model) {
         return "kept: not a weight";
     if (rank > (language_model ? 4 : 2))
         return "kept: too many dimensions";
-    if (matches_any(tensor->name, kept_everywhere, COUNT_OF(kept_everywhere)) ||
-        (!language_model && matches_any(tensor->name, kept_in_other_models, COUNT_OF(kept_in_other_models))))
+    if (text_matches_any(tensor->name, kept_everywhere) ||
+        (!language_model && text_matches_any(tensor->name, kept_in_other_models)))
         return "kept: sensitive";
     return NULL;
 }

@@ -51,7 +51,7 @@ static bool add_document(Reader *reader, const char *line, uint64_t number) {
     const char *text = cJSON_GetStringValue(json_get(document, "text"));
     if (!text)
         error_set(reader->error, ERROR_FAILED, "%s, line %" PRIu64 ": %s", reader->stream->path, number,
-                  document ? "has no \"text\" string" : "is not JSON, though the first line is");
+                  document ? "has no \"text\" string" : "is not JSON Lines, which has one object on each line");
     const bool ok = text && (!*text || ((!reader->options.continues || add_text(reader, "\n\n", 2)) &&
                                         add_text(reader, text, strlen(text))));
     cJSON_Delete(document);
@@ -72,14 +72,15 @@ static bool add_json_lines(Reader *reader) {
     return true;
 }
 
-// It is, if its first line is one JSON object.
+// It is, if its name says so or its first line is one JSON object.
 static bool detect_json_lines(TextStream *stream, bool *is_json, Error *error) {
     const size_t start = strspn(stream->bytes, " \t\n");
     while (stream->bytes[start] == '{' && !stream->ended && !strchr(stream->bytes + start, '\n'))
         TRY(text_stream_read_more(stream, error));
     const char *line = stream->bytes + start, *end = NULL;
     cJSON *first = cJSON_ParseWithLengthOpts(line, strcspn(line, "\n"), &end, false);
-    *is_json = cJSON_IsObject(first) && strchr("\n", end[strspn(end, " \t")]);
+    *is_json = text_matches_any(stream->path, "*.jsonl|*.jsonl.gz|*.json|*.json.gz") ||
+               (cJSON_IsObject(first) && strchr("\n", end[strspn(end, " \t")]));
     cJSON_Delete(first);
     return true;
 }

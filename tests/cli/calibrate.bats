@@ -78,7 +78,7 @@ size() { stat -c %s "$1"; }
 @test "distilling says what it found, and never keeps a loss" {
     quantize --json "${CALIBRATE[@]}" --distill in.gguf out.gguf Q2_K | jq -r '.notes[]' >notes
     read -r before after verdict < <(sed -n 's/^distilling.* from \(.*\) to \(.*\), so its result is /\1 \2 /p' notes)
-    jq -en "if \"$verdict\" == \"kept\" then $after <= $before else $after >= $before end"
+    [[ $verdict == dropped* ]] || below "$after" 1 "$before"
     gguf-inspect verify out.gguf
     fails 1 "two chunks" quantize "${CALIBRATE[@]}" --chunks 1 --distill in.gguf few.gguf Q2_K
 }

@@ -172,3 +172,29 @@ def test_other_towers_are_refused_by_name():
     config = transformers.LlavaConfig(text_config={"model_type": "llama"} | CASES["llama"][1])
     assert "llava" in run("gguf-convert", save_model(config), "--mmproj", status=1).stderr
     assert not list(Path("model").glob("*.gguf"))
+
+
+SMALL_TOWER = dict(hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
+PIXTRAL = SMALL_TOWER | {"model_type": "pixtral"}
+
+
+@pytest.mark.parametrize(
+    ("case", "tower"), [("mistral3", PIXTRAL), ("gemma4", SMALL_TOWER | {"num_key_value_heads": 2})]
+)
+def test_text_models_inside_their_published_wrappers(case, tower):
+    model_type, settings = CASES[case]
+    config = transformers.AutoConfig.for_model(
+        case, text_config=settings | {"model_type": model_type}, vision_config=tower
+    )
+    model = randomise(transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager"))
+    save_model(model)
+    assert_converts(model)
+
+
+@pytest.mark.parametrize("original_format", [True, False])
+@pytest.mark.parametrize("expert_width", [32, 48, 64])
+def test_both_layouts_of_qwen3_vl_experts(original_format, expert_width):
+    """At 32 and at 64, one of the two matrices is square, so its shape does not show which way it lies."""
+    model = make_model("qwen3_vl_moe", moe_intermediate_size=expert_width)
+    save_model(model, save_original_format=original_format)
+    assert_converts(model)

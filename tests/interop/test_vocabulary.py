@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import sentencepiece
 import transformers
-from programs import metadata, run
-from small_models import TEXT, VOCABULARY, byte_level_tokenizer, download, sentencepiece_model
-from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers, processors
+from programs import log_probabilities, metadata, run
+from small_models import TEXT, VOCABULARY, byte_level_tokenizer, download, make_model, save_model, sentencepiece_model
+from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
 MIXED = (
@@ -110,3 +110,43 @@ def test_spaces_after_phi3_tokens_do_not_depend_on_the_folder_name(folder, name,
     tokenizer.save("model/tokenizer.json")
     text = "free<|end|>\n of charge"
     assert llama_tokens(folder.rename(name), text) == tokenizer.encode(text).ids
+
+
+# We follow the original patterns. llama.cpp's leave out combining marks, or take digits in runs.
+APPROXIMATED = {"tekken": "नमस्ते", "gpt-4o": "नमस्ते", "deepseek-llm": "1234567.89"}
+
+
+def assert_our_tokens_are_llama_cpps(without=""):
+    Path("text").write_text(8 * (MIXED.replace("\r", "").replace(without, "") + "\n\n\nHTTPServer's/\n"))
+    ours, theirs = (
+        log_probabilities("model.gguf", text="text", context=256, program=program)[0]
+        for program in ("gguf-eval", "llama-perplexity")
+    )
+    assert list(ours) == list(theirs)
+
+
+@pytest.mark.parametrize("name", [*SPLITS, "smollm", "tekken", "gpt-4o", "deepseek-llm", "deepseek-v3"])
+def test_we_split_text_as_llama_cpp_does(name):
+    """The merges were learnt from coarse pieces, so a wrong split lets one through or blocks it."""
+    save_model(make_model("llama", vocab_size=800))
+    byte_level_tokenizer([split(r"[\s\S]{1,9}")], 790, 3 * MIXED + "x" + 3 * MIXED).save("model/tokenizer.json")
+    run("gguf-convert", "model", "--pre-tokenizer", name, "--outfile", "model.gguf")
+    assert_our_tokens_are_llama_cpps(APPROXIMATED.get(name, ""))
+
+
+def test_gemma4_tokenizers_as_llama_cpps_converter_writes_them():
+    tokenizer = Tokenizer(models.BPE())
+    special = ["<bos>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    pieces = (TEXT + MIXED[:120] + "\n\n\n").replace(" ", "▁").splitlines(keepends=True)
+    tokenizer.train_from_iterator(pieces, trainers.BpeTrainer(vocab_size=VOCABULARY, special_tokens=special))
+    learnt = json.loads(tokenizer.to_str())["model"]
+    settings = {
+        "model": "gemma4",
+        "tokens": json.dumps(sorted(learnt["vocab"], key=learnt["vocab"].get)),
+        "merges": json.dumps([" ".join(pair) for pair in learnt["merges"]]),
+        "token_type": json.dumps([3] + [6] * 256 + [1] * (VOCABULARY - 257)),
+        "add_bos_token": "true",
+    }
+    run("gguf-convert", save_model(make_model("gemma4")), "--outfile", "model.gguf")
+    run("gguf-edit", "model.gguf", *(f"--set=tokenizer.ggml.{key}={value}" for key, value in settings.items()))
+    assert_our_tokens_are_llama_cpps()
