@@ -89,7 +89,8 @@ bool product_run(const Product *product, Worker *worker) {
     for (size_t row = 0; !whole.depth && !whole.add && !whole.subtract && row < whole.rows; row++)
         memset(whole.out + row * whole.out_stride, 0, whole.columns * sizeof(float));
 
-    const size_t widest = RIGHT_STRIPS * product_kernels[worker->isa]->lanes, deepest = (size_t)PACKED_DEPTH << whole.bf16;
+    const size_t widest = RIGHT_STRIPS * product_kernels[worker->isa]->lanes,
+                 deepest = (size_t)PACKED_DEPTH << whole.bf16;
     float *left = worker_scratch(worker, (LEFT_LINES + widest) * PACKED_DEPTH * sizeof(float));
     TRY(left);
     for (size_t column = 0; whole.rows && column < whole.columns; column += widest)

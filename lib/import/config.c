@@ -59,6 +59,9 @@ static bool merge(Arena *arena, const cJSON *root, const cJSON *text_part, Confi
     JSON_EACH(alias, aliases) {
         TRY(add_member(config->values, alias->string, json_get(text_part, alias->valuestring), error));
     }
+    // Versions of transformers differ in which config decides the tie. A stored output layer is never lost by it.
+    TRY(!json_flag(root, "tie_word_embeddings", false) ||
+        add_member(config->values, "tie_word_embeddings", json_get(root, "tie_word_embeddings"), error));
     // The outer config of a multimodal model has sizes of its own, so only these come from there.
     static const char *const inherited[] = {"tie_word_embeddings", "quantization_config", "dtype",       "torch_dtype",
                                             "bos_token_id",        "eos_token_id",        "pad_token_id"};

@@ -184,7 +184,7 @@ PIXTRAL = SMALL_TOWER | {"model_type": "pixtral"}
 def test_text_models_inside_their_published_wrappers(case, tower):
     model_type, settings = CASES[case]
     config = transformers.AutoConfig.for_model(
-        case, text_config=settings | {"model_type": model_type}, vision_config=tower
+        case, text_config=settings | {"model_type": model_type, "pad_token_id": 0}, vision_config=tower
     )
     model = randomise(transformers.AutoModelForImageTextToText.from_config(config, attn_implementation="eager"))
     save_model(model)
