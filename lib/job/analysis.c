@@ -12,6 +12,21 @@ static const char *file_named(const Analysis *analysis, const char *kind, uint64
     return arena_format(analysis->arena, analysis->error, "%s/%s-%016" PRIx64, analysis->folder, kind, id);
 }
 
+// A saved result holds weights, so a fingerprint's sample of them is not enough to trust it.
+static bool hash_files(Analysis *analysis, const Model *model) {
+    char *buffer = ARENA_NEW(analysis->arena, char, MIB, analysis->error);
+    TRY(buffer);
+    for (size_t i = 0; i < model->files.count; i++) {
+        const InputFile *file = model->files.items[i];
+        for (uint64_t offset = 0; offset < file->status.size; offset += MIB) {
+            const size_t size = min_u64(MIB, file->status.size - offset);
+            TRY(input_read(file, offset, buffer, size, analysis->error));
+            hash_mix(&analysis->id, buffer, size);
+        }
+    }
+    return true;
+}
+
 static bool identify(Analysis *analysis, Chunks chunks) {
     const Model *model = &analysis->original->model;
     hash_mix(&analysis->id, GGUFKIT_VERSION, sizeof GGUFKIT_VERSION);
@@ -24,7 +39,7 @@ static bool identify(Analysis *analysis, Chunks chunks) {
         TRY(tensor_fingerprint(model->tensors.items[i].data, &analysis->id, analysis->error));
     hash_mix(&analysis->id, &chunks.length, sizeof chunks.length);
     hash_mix(&analysis->id, chunks.tokens, chunks_tokens(chunks) * sizeof(int32_t));
-    return true;
+    return hash_files(analysis, model);
 }
 
 // Moves evenly spaced chunks to the end, so that they are like the rest.

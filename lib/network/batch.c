@@ -56,7 +56,7 @@ static bool blame_non_finite(const Batch *batch, size_t step, size_t chunk, Erro
     for (size_t i = 0; i < 2 * pass.use_count; i++) {
         const Use *use = &pass.uses[i / 2];
         gk_tensor *node = i % 2 ? use->output : use->input;
-        TRY(pass_compute(&pass, &node, 1, error) && node);
+        TRY(pass_compute(&pass, &node, 1, error));
         tensor = use->tensor;
         side = i % 2 ? "after" : "before";
         if (find_non_finite(node) < node_count(node))
@@ -80,7 +80,7 @@ static bool run_slice(const Batch *batch, size_t step, size_t first, const Watch
     Outputs outputs = {0};
     outputs_add(pass.graph, &outputs, result);
     TRY(!result || !watcher || !watcher->before || watcher->before(watcher->context, &pass, &outputs, error));
-    TRY(pass_compute(&pass, outputs.items, outputs.count, error));
+    TRY(pass_compute(&pass, outputs.items, outputs.count, error) && result);
     TRY(batch_check_finite(batch, step, first, result, error));
     if (watcher && watcher->after)
         watcher->after(watcher->context, &pass);

@@ -58,6 +58,8 @@ size() { stat -c %s "$1"; }
     quantize "${CALIBRATE[@]}" in.gguf whole.gguf Q4_0
     gguf-inspect diff --max-error 0 whole.gguf part-00001-*.gguf
     fails 1 --analyse-only quantize --part 1/2 "${job[@]}" --chunks 7 other.gguf Q4_0
+    poke in.gguf -40002 '\x01\x3c'
+    fails 1 --analyse-only quantize --part 1/2 "${job[@]}" other.gguf Q4_0
 }
 
 @test "after a kill or a full disk at any stage, --resume gives the same file" {
