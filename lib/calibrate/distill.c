@@ -9,9 +9,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define LEARNING_RATE 3e-4F
+#define LEARNING_RATE 2.5e-4F
 
-enum { EPOCHS = 2, UPDATE_TOKENS = 1024, FLOATS_PER_PARAMETER = 3 };
+enum { UPDATE_TOKENS = 1024, FLOATS_PER_PARAMETER = 3 };
 
 // A tensor's parameters, while they are in memory: changes, both moments, and the gradient.
 typedef struct {
@@ -40,7 +40,7 @@ static size_t count_parameters(const Network *network, const Calibrated *result,
     return trainable ? tensor_weights(data) / type_traits(data->type)->block_weights : 0;
 }
 
-size_t distill_work(void) { return 1 + (size_t)EPOCHS * (BACKWARD_WORK + 1); }
+size_t distill_work(void) { return 1 + BACKWARD_WORK + 1; }
 
 static uint64_t parameter_bytes(const Network *network, const Calibrated *result, uint64_t *offsets) {
     uint64_t size = 0;
@@ -168,7 +168,7 @@ static bool train(Arena *arena, Student *student, const char *path, Error *error
         backward_start(arena, calibration->quantized, calibration->graph, chunks_slice(all, 0, size), path,
                        calibration->progress, &backward, error));
     const Learner learner = {build, NULL, update, student, note_weights};
-    student->updates = (size_t)EPOCHS * batches;
+    student->updates = batches;
     for (student->update = 1; student->update <= student->updates; student->update++) {
         const size_t first = student->update * 7919 % batches * size; // a prime step mixes the kinds of text
         const Chunks chunks = chunks_slice(all, first, size);

@@ -31,7 +31,8 @@ static void public_cases_give_their_tokens(void **state) {
         char *ids = input_read_text(&arena, arena_format(&arena, &error, "%s.out", path), MIB, &error);
         assert_ok(text && ids);
         size_t cases = 0;
-        for (char *end = NULL; text && (end = strstr(text, separator)); text = end + strlen(separator), cases++) {
+        for (char *end = NULL; text && ids && (end = strstr(text, separator));
+             text = end + strlen(separator), cases++) {
             TokenList tokens = {0};
             assert_ok(tokenizer_encode(tokenizer, text, (size_t)(end - text), (TextOptions){0}, &tokens, &error));
             char *line = strsep(&ids, "\n");
