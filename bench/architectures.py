@@ -11,11 +11,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import tools
 import torch
 from programs import BUILD, LLAMA_CPP
 from safetensors.torch import load_file, save_file
 from small_models import CASES, make_model, save_model
+
+import tools
 
 TEXT = "/usr/share/common-licenses/GPL-3"
 DENSE = dict(hidden_size=1024, intermediate_size=6144, num_attention_heads=16, vocab_size=32000)
