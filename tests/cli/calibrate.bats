@@ -77,10 +77,13 @@ size() { stat -c %s "$1"; }
     [ "$at" -gt 50 ]
 }
 
-@test "distilling says what it found, and never keeps a loss" {
-    quantize --json "${CALIBRATE[@]}" --distill in.gguf out.gguf Q2_K | jq -r '.notes[]' >notes
+@test "distilling lowers the divergence of held-out text that is like the rest" {
+    sample-model --layers 1 --ff 256 small.gguf
+    for _ in {1..8}; do cat "$ROOT/LICENSE"; done >long.txt
+    quantize --json --calibrate long.txt --chunk-tokens 32 --effort fast --distill small.gguf out.gguf Q2_K | jq -r '.notes[]' >notes
     read -r before after verdict < <(sed -n 's/^distilling.* from \(.*\) to \(.*\), so its result is /\1 \2 /p' notes)
-    [[ $verdict == dropped* ]] || below "$after" 1 "$before"
+    same "$verdict" kept
+    below "$after" 0.99 "$before"
     gguf-inspect verify out.gguf
     fails 1 "two chunks" quantize "${CALIBRATE[@]}" --chunks 1 --distill in.gguf few.gguf Q2_K
 }
