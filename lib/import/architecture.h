@@ -1,4 +1,4 @@
-// How a transformers architecture maps to llama.cpp's. docs/convert.md shows how to add one.
+// How a transformers architecture maps to llama.cpp's. CONTRIBUTING.md shows how to add one.
 #pragma once
 
 #include "model/folder.h"
