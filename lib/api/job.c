@@ -67,7 +67,7 @@ bool gk_job_run(gk_job *job, const gk_options *options, gk_error *error) {
     Execution execution;
     const bool ok = execution_from_options(options, &execution, &job->error) &&
                     job_plan(arena, &job->options, &execution, &job->run, &job->error) &&
-                    (job->options.dry_run || job_analyse(arena, &job->run, &execution, &job->error)) &&
+                    job_analyse(arena, &job->run, &execution, &job->error) &&
                     job_write(arena, &job->run, &execution, &job->error);
     job->run.output_count = ok ? job->run.output_count : 0;
     return report_outcome(ok, &job->error, error);

@@ -11,7 +11,7 @@ WorkFile *work_file_find(Arena *arena, const char *path, uint64_t size) {
     const InputFile *input = path_status(path).size == size ? input_open(arena, path, &ignored) : NULL;
     WorkFile *file = input ? ARENA_NEW(arena, WorkFile, 1, &ignored) : NULL;
     TRY(file);
-    *file = (WorkFile){path, *input, .finished = true};
+    *file = (WorkFile){path, *input};
     return file;
 }
 
@@ -45,6 +45,5 @@ WorkFile *work_file_temporary(Arena *arena, const char *path, uint64_t size, Err
 bool work_file_finish(WorkFile *file, Error *error) {
     TRY(output_sync(&file->output, error) && path_rename(file->input.path, file->path, true, error));
     file->input.path = file->path;
-    file->finished = true;
     return true;
 }

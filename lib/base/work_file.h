@@ -10,10 +10,9 @@ typedef struct {
     const char *path; // the final one
     InputFile input;
     OutputFile output;
-    bool finished; // it can then only be read
 } WorkFile;
 
-// NULL, with no error, unless a finished file of this size is there.
+// NULL, with no error, unless a finished file of this size is there. It can only be read.
 WorkFile *work_file_find(Arena *arena, const char *path, uint64_t size);
 // Starts the unfinished file with zeros, or with what an earlier run left if `keep` is set. One run can hold it.
 WorkFile *work_file_start(Arena *arena, const char *path, uint64_t size, bool keep, Error *error);

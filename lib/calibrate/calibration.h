@@ -26,6 +26,7 @@ typedef struct {
 
 // In steps forward.
 enum { CALIBRATION_WORK = 4 };
+#define EXPERT_COVARIANCE_BYTES (512 * MIB)
 
 // Makes room for every matrix that is to be quantized, and with `vectors` for every F32 vector of weights.
 bool calibrated_lay_out(Arena *arena, const Network *network, const Model *target, const Sensitivity *sensitivity,

@@ -40,8 +40,6 @@ static size_t count_parameters(const Network *network, const Calibrated *result,
     return trainable ? tensor_weights(data) / type_traits(data->type)->block_weights : 0;
 }
 
-size_t distill_work(void) { return 1 + BACKWARD_WORK + 1; }
-
 static uint64_t parameter_bytes(const Network *network, const Calibrated *result, uint64_t *offsets) {
     uint64_t size = 0;
     for (size_t i = 0; i < result->target->tensors.count; i++) {

@@ -9,7 +9,7 @@ typedef struct {
 } Distilled;
 
 // In steps forward, for each calibration token.
-size_t distill_work(void);
+enum { DISTILL_WORK = 1 + BACKWARD_WORK + 1 };
 uint64_t distill_scratch_bytes(const Network *network, const Calibrated *result, Chunks chunks);
 // The calibration has run. The result's file changes only if the held-out chunks clearly improve.
 bool distill(Arena *arena, const Calibration *calibration, Chunks held_out, Distilled *outcome, Error *error);

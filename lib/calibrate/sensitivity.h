@@ -7,6 +7,8 @@
 #include "calibrate/backward.h"
 #include "calibrate/refit.h"
 
+enum { OUTPUT_BLOCK = 768 }; // the most rows that share a covariance of gradients
+
 // Where one matrix's floats lie in the file. Counts of zero mean that it has no such part.
 typedef struct {
     size_t columns, rows, experts;

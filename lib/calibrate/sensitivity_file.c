@@ -6,7 +6,7 @@
 #include <math.h>
 
 // Wider blocks would cost more time and space than they gain.
-enum { INPUT_BLOCK = 256, OUTPUT_BLOCK = 768 };
+enum { INPUT_BLOCK = 256 };
 
 static uint64_t take_floats(Sensitivity *sensitivity, size_t count) {
     sensitivity->size += count * sizeof(float);

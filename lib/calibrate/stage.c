@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#define EXPERT_COVARIANCE_BYTES (512 * MIB)
 #define LEAST_TOKEN_WEIGHT 0.02
 #define TOKEN_WEIGHT_POWER 0.6
 

@@ -67,8 +67,7 @@ bool analysis_open(Analysis *analysis, const Model *source, const char *path, co
     Error *error = analysis->error;
     ChunkOptions *text = &analysis->options.text;
     text->parse_special = true;
-    if (!(analysis->original =
-              network_open(arena, source, path, text->length ? text->length : USUAL_CHUNK_LENGTH, error)))
+    if (!(analysis->original = network_open(arena, source, path, chunk_length_of(text), error)))
         RETURN_FAILURE_AFTER(
             error_append(error, "; without --calibrate it can still be quantized, with --imatrix too"));
     TRY(read_text(arena, analysis->original, text, &analysis->chunks, analysis->notes, error) &&
@@ -120,7 +119,7 @@ uint64_t analysis_work(const Analysis *analysis, size_t missing_results) {
     const uint64_t measuring =
         analysis->sensitivity.file ? 0 : BACKWARD_WORK * chunks_tokens(analysis->sensitivity.chunks);
     const uint64_t each =
-        (CALIBRATION_WORK + (analysis->options.distill ? distill_work() : 0)) * chunks_tokens(analysis->chunks);
+        (CALIBRATION_WORK + (analysis->options.distill ? (size_t)DISTILL_WORK : 0)) * chunks_tokens(analysis->chunks);
     return (measuring + missing_results * each) * network_steps(analysis->original);
 }
 

@@ -44,13 +44,14 @@ bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t 
             in_layer ? 6 * tensor_bytes(data) + (analysis->options.distill ? 16 * tensor_weights(data) : 0)
                      : 2 * tensor_bytes(data);
         const uint64_t covariances =
-            min_u64(part->experts * square * sizeof(float), max_u64(512 * MIB, tensor_bytes(data))) +
+            min_u64(part->experts * square * sizeof(float), max_u64(EXPERT_COVARIANCE_BYTES, tensor_bytes(data))) +
             2 * square * sizeof(float);
         const uint64_t slice =
             (part->columns + (in_layer ? part->rows : 0)) * used * slice_chunks(network, length) * length;
-        largest_step = max_u64(largest_step, weights + covariances +
-                                                 (8 * slice + 4 * (uint64_t)execution->threads * 768 * part->columns) *
-                                                     sizeof(float));
+        largest_step =
+            max_u64(largest_step,
+                    weights + covariances +
+                        (8 * slice + 4 * (uint64_t)execution->threads * OUTPUT_BLOCK * part->columns) * sizeof(float));
     }
     TRY(time_products(execution, &flops, analysis->error));
     const size_t batch_tokens = min_u64(batch_chunks(network, length), analysis->chunks.count) * length;

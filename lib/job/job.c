@@ -127,8 +127,10 @@ static bool analyse(Arena *arena, Job *job, const Execution *execution, Error *e
     const Execution unwatched = {execution->isa, execution->threads};
     Progress progress = {execution, .total = analysis_work(analysis, missing_results(job)),
                          .per_unit = network_steps(analysis->original)};
-    TRY(analysis->sensitivity.file ||
-        (analysis_measure(analysis, &progress) && job_plan_outputs(arena, job, &unwatched, error)));
+    if (!analysis->sensitivity.file) {
+        job->damage = NULL; // it was an estimate
+        TRY(analysis_measure(analysis, &progress) && job_plan_outputs(arena, job, &unwatched, error));
+    }
     for (JobOutput *output = job->outputs; output < job->outputs + job->output_count; output++) {
         // Two presets can give the same types.
         TRY(analysis_find_result(analysis, &output->model, &output->calibrated, &output->calibrated_path));
@@ -142,7 +144,7 @@ static bool analyse(Arena *arena, Job *job, const Execution *execution, Error *e
 }
 
 bool job_analyse(Arena *arena, Job *job, const Execution *execution, Error *error) {
-    if (!missing_results(job) || analyse(arena, job, execution, error))
+    if (job->options->dry_run || !missing_results(job) || analyse(arena, job, execution, error))
         return true;
     analysis_clean_up(&job->analysis, false);
     return false;

@@ -54,6 +54,7 @@ typedef struct {
     const JobOptions *options;
     Model source;
     Importance importance;
+    const Damage *damage; // predicted from `importance`, once a size target has needed it
     Analysis analysis;
     Needs needs; // of the analysis that is left to do
     size_t output_count;
@@ -65,7 +66,8 @@ typedef struct {
 
 // Checks all that can be checked without running the model. The job must stay where it is.
 bool job_plan(Arena *arena, const JobOptions *options, const Execution *execution, Job *job, Error *error);
-// Calibrates, if that was asked for, and plans anew. Progress counts tokens, once for each pass's worth of work.
+// Calibrates and plans anew, if asked to and not in a dry run. Progress counts tokens, once for each pass's worth of
+// work.
 bool job_analyse(Arena *arena, Job *job, const Execution *execution, Error *error);
 // Progress counts bytes.
 bool job_write(Arena *arena, Job *job, const Execution *execution, Error *error);

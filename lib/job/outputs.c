@@ -78,10 +78,10 @@ static uint64_t padded_bytes(const Plan *plan) {
 }
 
 // The headers' size is only known from a plan, so the choice is made again until they fit too.
-static bool plan_to_size(Arena *arena, Job *job, const Damage *damage, size_t index, Error *error) {
+static bool plan_to_size(Arena *arena, Job *job, size_t index, Error *error) {
     const JobOptions *options = job->options;
     const double by_bits = fmin(options->target_bits * (double)model_weights(&job->source) / 8, 1e18);
-    Budget budget = {damage, options->target_bytes ? options->target_bytes : (uint64_t)by_bits};
+    Budget budget = {job->damage, options->target_bytes ? options->target_bytes : (uint64_t)by_bits};
     for (;;) {
         TRY(plan_output(arena, job, &budget, index, error));
         const uint64_t size = job->plans[index].size;
@@ -99,8 +99,9 @@ bool job_plan_outputs(Arena *arena, Job *job, const Execution *execution, Error 
     TRY(!job->analysis.original || analysis_share_importance(&job->analysis, &job->importance));
     for (size_t i = 0; i < job->output_count; i++) {
         const bool to_size = options->presets.count && options->presets.items[i]->mix == MIX_AUTO;
-        const Damage *damage = to_size ? damage_predict(arena, &job->source, &job->importance, execution, error) : NULL;
-        TRY(to_size ? damage && plan_to_size(arena, job, damage, i, error) : plan_output(arena, job, NULL, i, error));
+        if (to_size && !job->damage)
+            TRY(job->damage = damage_predict(arena, &job->source, &job->importance, execution, error));
+        TRY(to_size ? plan_to_size(arena, job, i, error) : plan_output(arena, job, NULL, i, error));
     }
     return options->analysis.only || check_destination(arena, job, error);
 }

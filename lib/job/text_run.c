@@ -8,7 +8,7 @@ Network *open_network(Arena *arena, const char *path, TextRunOptions *options, b
         model_merge_adapters(arena, &model, options->adapters.items, with_adapters ? options->adapters.count : 0, isa,
                              notes, error) &&
         destination_add_inputs(arena, &options->destination, &model, error));
-    return network_open(arena, &model, path, options->text.length ? options->text.length : USUAL_CHUNK_LENGTH, error);
+    return network_open(arena, &model, path, chunk_length_of(&options->text), error);
 }
 
 Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error) {

@@ -91,7 +91,7 @@ void chunks_mark_starts(const Tokenizer *tokenizer, Chunks chunks) {
 }
 
 bool chunks_read(Tokenizer *tokenizer, const ChunkOptions *options, Chunks *chunks, Error *error) {
-    const size_t length = options->length ? options->length : USUAL_CHUNK_LENGTH;
+    const size_t length = chunk_length_of(options);
     if (length < 4 || length > MAX_CHUNK_LENGTH)
         FAIL_USAGE(error, "a chunk must have 4 to %d tokens, not %zu", MAX_CHUNK_LENGTH, length);
     Reader reader = {

@@ -12,6 +12,10 @@ typedef struct {
     bool parse_special;
 } ChunkOptions;
 
+static inline size_t chunk_length_of(const ChunkOptions *options) {
+    return options->length ? options->length : USUAL_CHUNK_LENGTH;
+}
+
 typedef struct {
     int32_t *tokens; // each chunk begins with the start token, if the model has one
     size_t length, count;
