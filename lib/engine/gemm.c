@@ -148,8 +148,11 @@ static bool multiply_panel(const Gemm *panel, size_t k, Dot dot, float *left, fl
             continue;
         const StripLayout of_left = {.lines = block.rows, .depth = block.depth, .dot = dot, .side = LEFT_OPERAND};
         TRY(block.left.data = strips_of(panel->left, row, k, of_left, left, worker));
-        // A strip has about as many vectors as words, so these rows fetch the whole of the next panel.
-        block.upcoming = panel->upcoming && row < STRIP_WORDS ? panel->upcoming + row * panel->columns : NULL;
+        if (panel->upcoming) { // each block of rows fetches its share
+            const size_t first = panel->columns * row / panel->rows;
+            block.upcoming = panel->upcoming + first * STRIP_VECTORS;
+            block.upcoming_lines = panel->columns * (row + block.rows) / panel->rows - first;
+        }
         gemm_kernels[worker->isa]->multiply[dot](&block);
     }
     return true;

@@ -36,7 +36,8 @@ typedef struct {
     bool lower;                // what lies above the diagonal may be left out
     bool is_tile;              // of a GEMM with more than a few rows
     const size_t *out_offsets; // optional: where each row of `out` starts, in place of `out_stride`
-    const float *upcoming;     // optional, for a kernel: strips to fetch meanwhile, a vector for each row and strip
+    const float *upcoming;     // optional, for a kernel: strips of the right operand to fetch meanwhile
+    size_t upcoming_lines;
 } Gemm;
 
 static inline float *gemm_out_row(const Gemm *gemm, size_t row) {

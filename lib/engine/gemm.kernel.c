@@ -79,25 +79,69 @@ INLINE void add_winograd_round(const float *left, const float *right, vfloat *su
 #endif
 }
 
-// Sums `words` words of HIGH lines of the left and `wide` strips of the right.
-typedef void RegisterKernel(const float *left, const float *right, size_t words, vfloat *sums);
+// Strips that are needed soon. The processor fetches them too late by itself, and a burst of prefetches stalls it, so
+// the innermost loop asks for one cache line of each operand in each round of words. The addresses may be past the end.
+typedef struct {
+    uintptr_t left, right;
+} Prefetch;
 
-INLINE void sum_in_registers(const float *left, const float *right, size_t words, vfloat *result, int wide, Dot dot) {
+enum { ROUND_WORDS = WINOGRAD_ROUND, CACHE_LINE = 64, PREFETCHED_BYTES = STRIP_WORDS / ROUND_WORDS * CACHE_LINE };
+
+INLINE void prefetch_line(uintptr_t *address) {
+    __builtin_prefetch((const void *)*address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    *address += CACHE_LINE;
+}
+
+// Bytes that are yet to be prefetched.
+typedef struct {
+    uintptr_t next, end;
+} Pending;
+
+INLINE Pending pending_lines(const void *strips, size_t first, size_t count) {
+    const size_t line_bytes = STRIP_VECTORS * sizeof(float);
+    const uintptr_t start = (uintptr_t)strips + first * line_bytes;
+    return (Pending){.next = start, .end = start + count * line_bytes};
+}
+
+// Where one block of registers prefetches. Once nothing is pending, that is somewhere `cached`.
+INLINE uintptr_t take_pending(Pending *pending, const void *cached) {
+    if (pending->next >= pending->end)
+        return (uintptr_t)cached;
+    pending->next += PREFETCHED_BYTES;
+    return pending->next - PREFETCHED_BYTES;
+}
+
+INLINE void add_round(const float *left, const float *right, vfloat *sums, int wide, Dot dot) {
+    if (dot == DOT_INT16_WINOGRAD) {
+        add_winograd_round(left, right, sums, wide);
+        return;
+    }
+    UNROLL_BY(1)
+    for (size_t word = 0; word < ROUND_WORDS; word++)
+        add_word(left + word * LANES, right + word * LANES, sums, wide, dot);
+}
+
+// Sums `words` words of HIGH lines of the left and `wide` strips of the right.
+typedef void RegisterKernel(const float *left, const float *right, size_t words, Prefetch prefetch, vfloat *sums);
+
+INLINE void sum_in_registers(const float *left, const float *right, size_t words, Prefetch prefetch, vfloat *result,
+                             int wide, Dot dot) {
     vfloat sums[HIGH * WIDE];
     UNROLL
     for (int i = 0; i < HIGH * wide; i++)
         sums[i] = first_sum(left + i / wide, right + i % wide * STRIP, dot);
 
     const float *const end = left + words * LANES;
-    const size_t step = (dot == DOT_INT16_WINOGRAD ? WINOGRAD_ROUND : 1) * LANES;
-    do {
-        if (dot == DOT_INT16_WINOGRAD)
-            add_winograd_round(left, right, sums, wide);
-        else
-            add_word(left, right, sums, wide, dot);
-        left += step;
-        right += step;
-    } while (left < end);
+    for (size_t rounds = words / ROUND_WORDS; rounds; rounds--) {
+        prefetch_line(&prefetch.left);
+        prefetch_line(&prefetch.right);
+        add_round(left, right, sums, wide, dot);
+        left += ROUND_WORDS * LANES;
+        right += ROUND_WORDS * LANES;
+    }
+    const bool has_whole_rounds = dot != DOT_F32 && LANES % ROUND_WORDS == 0;
+    for (; !has_whole_rounds && left < end; left += LANES, right += LANES)
+        add_word(left, right, sums, wide, dot);
 
     UNROLL
     for (int i = 0; i < HIGH * wide; i++)
@@ -105,7 +149,7 @@ INLINE void sum_in_registers(const float *left, const float *right, size_t words
 }
 
 INLINE void multiply_registers(const Gemm *block, float *const *out, size_t row, size_t column, size_t wide, Dot dot,
-                               RegisterKernel *kernel) {
+                               RegisterKernel *kernel, Prefetch prefetch) {
     const float *left = (const float *)block->left.data + row / LANES * STRIP + row % LANES;
     const float *right = (const float *)block->right.data + column * STRIP_VECTORS;
     UNROLL
@@ -113,7 +157,7 @@ INLINE void multiply_registers(const Gemm *block, float *const *out, size_t row,
         __builtin_prefetch(out[i / wide] + column + i % wide * LANES, 1);
 
     vfloat sums[HIGH * WIDE];
-    kernel(left, right, strip_words(block->depth, dot, LANES), sums);
+    kernel(left, right, strip_words(block->depth, dot, LANES), prefetch, sums);
 
     const size_t rows = min_u64(block->rows - row, HIGH), columns = block->columns - column;
     if (rows == HIGH && columns >= wide * LANES && !block->subtract) { // nearly always, and with no branches
@@ -144,26 +188,27 @@ INLINE void multiply_registers(const Gemm *block, float *const *out, size_t row,
 INLINE void multiply_as(const Gemm *block, Dot dot, RegisterKernel *const kernels[WIDE]) {
     // An unfused product needs a register of its own, and Winograd's needs several.
     const size_t widest = dot == DOT_INT16_UNFUSED || dot == DOT_INT16_WINOGRAD ? WIDE - 1 : WIDE;
-    const float *upcoming = block->upcoming;
+    Pending of_right = pending_lines(block->upcoming, 0, block->upcoming_lines);
     for (size_t row = 0; row < block->rows; row += HIGH) {
         float *out[HIGH]; // rows beyond the last repeat it, and are only prefetched
         for (size_t i = 0; i < HIGH; i++)
             out[i] = gemm_out_row(block, min_u64(row + i, block->rows - 1));
 
+        Pending of_left = pending_lines(block->left.data, row + LANES, block->left.packed_lines ? HIGH : 0);
         for (size_t column = 0; column < block->columns;) {
             if (block->lower && block->right.first + column >= block->left.first + row + HIGH)
                 break;
             // Four vectors go as two and two, since one alone would wait for its loads.
             const size_t vectors = divide_up(block->columns - column, LANES);
             const size_t wide = vectors == 4 ? 2 : min_u64(vectors, widest);
-            for (size_t i = 0; upcoming && i < HIGH * wide; i++, upcoming += LANES)
-                __builtin_prefetch(upcoming, 0, 2);
+            const Prefetch prefetch = {.left = take_pending(&of_left, block->left.data),
+                                       .right = take_pending(&of_right, block->left.data)};
             if (wide == 3)
-                multiply_registers(block, out, row, column, 3, dot, kernels[2]);
+                multiply_registers(block, out, row, column, 3, dot, kernels[2], prefetch);
             else if (wide == 2)
-                multiply_registers(block, out, row, column, 2, dot, kernels[1]);
+                multiply_registers(block, out, row, column, 2, dot, kernels[1], prefetch);
             else
-                multiply_registers(block, out, row, column, 1, dot, kernels[0]);
+                multiply_registers(block, out, row, column, 1, dot, kernels[0], prefetch);
             column += wide * LANES;
         }
     }
@@ -172,8 +217,8 @@ INLINE void multiply_as(const Gemm *block, Dot dot, RegisterKernel *const kernel
 // Each innermost loop has a function to itself. Where anything else needs registers, GCC spills the sums.
 #define DEFINE_REGISTER_KERNEL(name, wide, dot)                                                              \
     static __attribute__((noinline)) void name##_##wide(const float *left, const float *right, size_t words, \
-                                                        vfloat *sums) {                                      \
-        sum_in_registers(left, right, words, sums, wide, dot);                                               \
+                                                        Prefetch prefetch, vfloat *sums) {                   \
+        sum_in_registers(left, right, words, prefetch, sums, wide, dot);                                     \
     }
 #define DEFINE_MULTIPLY(name, dot)                                                       \
     DEFINE_REGISTER_KERNEL(name, 1, dot)                                                 \
