@@ -22,7 +22,8 @@ typedef struct {
 } LogitsFile;
 
 // Only the second half of a chunk is scored, so that each prediction has some context.
-static inline size_t scored_per_chunk(size_t length) { return length - 1 - length / 2; }
+static inline size_t first_scored(size_t length) { return length / 2; }
+static inline size_t scored_per_chunk(size_t length) { return length - 1 - first_scored(length); }
 
 uint64_t logits_file_size(size_t vocabulary, Chunks chunks);
 bool logits_file_open(Arena *arena, const char *path, LogitsFile *file, Chunks *chunks, Error *error);

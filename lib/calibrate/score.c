@@ -25,9 +25,14 @@ size_t head_rows(const Network *network) {
     return min_u64(max_u64(HEAD_BYTES / sizeof(float) / network->vocabulary, LEAST_HEAD_ROWS), MOST_HEAD_ROWS);
 }
 
+uint64_t head_bytes(const Network *network) {
+    const uint64_t logits = head_rows(network) * network->vocabulary * sizeof(float);
+    return tensor_bytes(network_tensor(network, network->output)->data) + logits;
+}
+
 static size_t token_of_row(Chunks chunks, size_t row) {
     const size_t scored = scored_per_chunk(chunks.length);
-    return row / scored * chunks.length + chunks.length / 2 + row % scored;
+    return row / scored * chunks.length + first_scored(chunks.length) + row % scored;
 }
 
 // log p = logit - log_total, and the KL divergence is the sum of p0 (log p0 - log p), where p0 is the reference's.
@@ -85,33 +90,51 @@ static gk_tensor *logits_of(const Batch *batch, gk_tensor *places) {
     return pass_step(&pass, network_steps(pass.network), gk_get_rows(pass_input(&pass, batch->residuals), places));
 }
 
-bool score_batch(const Batch *batch, const Batch *reference, const LogitsFile *file, Scores *scores, Error *error) {
-    const Pass *pass = &batch->pass;
+static bool score_rows(const ScoredGroup *group, size_t first, size_t count, Error *error) {
+    const Pass *pass = &group->batches[0].pass;
     gk_graph *graph = pass->graph;
-    const size_t total = pass->chunks.count * scored_per_chunk(pass->chunks.length);
-    const size_t most = divide_up(total, divide_up(total, head_rows(pass->network)));
+    gk_graph_clear(graph);
+    gk_tensor *places = scored_tokens(pass, first, count);
 
-    for (size_t first = 0; first < total; first += most) {
-        const size_t count = min_u64(most, total - first);
-        gk_graph_clear(graph);
-        gk_tensor *places = scored_tokens(pass, first, count);
-        gk_tensor *logits[] = {logits_of(batch, places), reference ? logits_of(reference, places) : NULL};
-        TRY(graph_compute(graph, logits, reference ? 2 : 1, error));
+    Outputs logits = {0};
+    for (size_t i = 0; i < group->count; i++)
+        outputs_add(graph, &logits, logits_of(&group->batches[i], places));
+    gk_tensor *reference = NULL;
+    if (group->reference) {
+        reference = logits_of(group->reference, places);
+        outputs_add(graph, &logits, reference);
+    }
+    TRY(graph_compute(graph, logits.items, logits.count, error));
 
-        Rows rows = {.network = pass->network,
+    for (size_t i = 0; i < group->count; i++) {
+        Rows rows = {.network = group->batches[i].pass.network,
                      .chunks = pass->chunks,
                      .first = first,
-                     .logits = gk_data(logits[0]),
-                     .reference = gk_data(logits[1]),
-                     .file = file,
-                     .scores = scores};
+                     .logits = gk_data(logits.items[i]),
+                     .reference = gk_data(reference),
+                     .file = group->file,
+                     .scores = group->scores[i]};
         TRY(run_tasks(count, score_row, &rows, graph_execution(graph), error));
-        TRY(progress_add(batch->progress, 0, error));
-        scores->count += count;
+        group->scores[i]->count += count;
     }
+    return progress_add(group->batches[0].progress, 0, error);
+}
 
-    network_release(pass->network);
-    if (reference)
-        network_release(reference->pass.network);
+bool score_batches(const ScoredGroup *group, Error *error) {
+    const Pass *pass = &group->batches[0].pass;
+    const size_t total = pass->chunks.count * scored_per_chunk(pass->chunks.length);
+    const size_t most = divide_up(total, divide_up(total, head_rows(pass->network)));
+    for (size_t first = 0; first < total; first += most)
+        TRY(score_rows(group, first, min_u64(most, total - first), error));
+
+    for (size_t i = 0; i < group->count; i++)
+        network_release(group->batches[i].pass.network);
+    if (group->reference)
+        network_release(group->reference->pass.network);
     return true;
+}
+
+bool score_batch(const Batch *batch, const Batch *reference, const LogitsFile *file, Scores *scores, Error *error) {
+    const ScoredGroup one = {.batches = batch, .scores = &scores, .count = 1, .reference = reference, .file = file};
+    return score_batches(&one, error);
 }

@@ -3,6 +3,20 @@
 
 #include "base/numbers.h"
 
+#include <limits.h>
+
+// Below this, the weights' own rounding is several times that of rotated bytes.
+#define COARSE_BITS_PER_WEIGHT 6
+// What more models may take, so that one run of the reference's head serves them all.
+#define GROUP_BYTES (384 * MIB)
+enum { LARGEST_GROUP = 16 };
+
+// Models take turns in these batches, a group at a time.
+typedef struct {
+    Batch reference, models[LARGEST_GROUP];
+    size_t group_size;
+} Batches;
+
 static Network *first_network(const EvalJob *job) { return job->reference ? job->reference : job->models[0].network; }
 
 static bool open_models(Arena *arena, EvalJob *job, const Execution *execution, Error *error) {
@@ -77,8 +91,28 @@ bool eval_job_plan(Arena *arena, const EvalOptions *options, const Execution *ex
     return true;
 }
 
-static bool run_batch(Batch *batch, Network *network, Chunks chunks, Error *error) {
+// Judged by the layers' matrices, since the head is never multiplied in bytes.
+static bool has_coarse_weights(const Network *network) {
+    uint64_t bytes = 0, weights = 0;
+    for (size_t i = 0; i < network->model.tensors.count; i++) {
+        if (!network->tensor_uses[i].multiplied || i == network->output)
+            continue;
+        bytes += tensor_bytes(network_tensor(network, i)->data);
+        weights += tensor_weights(network_tensor(network, i)->data);
+    }
+    return CHAR_BIT * bytes < COARSE_BITS_PER_WEIGHT * weights;
+}
+
+// Bytes hardly move a perplexity, but their rounding would add to a KL divergence.
+static bool may_use_bytes(const EvalJob *job, const Network *network) {
+    const bool only_perplexity = !job->reference && !job->options.logits_path;
+    return only_perplexity && !job->options.run.in_f32 && has_coarse_weights(network);
+}
+
+static bool run_batch(const EvalJob *job, Batch *batch, Network *network, Chunks chunks, Error *error) {
     batch_switch_network(batch, network);
+    batch->pass.in_bytes = may_use_bytes(job, network);
+    batch->pass.first_wanted = first_scored(chunks.length);
     TRY(batch_run(batch, chunks, NULL, error));
     return model_check_unchanged(&network->model, 0, network->model.tensors.count, error);
 }
@@ -99,17 +133,38 @@ static bool start_logits(Arena *arena, EvalJob *job, Error *error) {
     return true;
 }
 
-// The models take turns in `batch`. `reference` is NULL without a reference model.
-static bool score_chunks(EvalJob *job, Chunks chunks, Batch *batch, Batch *reference, Error *error) {
-    if (reference)
-        TRY(run_batch(reference, job->reference, chunks, error));
-
-    const LogitsFile *logits = job->options.logits_path ? &job->logits : NULL;
-    for (Evaluated *model = job->models; model < job->models + job->options.models.count; model++) {
-        TRY(run_batch(batch, model->network, chunks, error));
-        TRY(score_batch(batch, reference, logits, &model->scores, error));
+static bool score_group(EvalJob *job, size_t first, Chunks chunks, Batches *batches, Error *error) {
+    const size_t count = min_u64(batches->group_size, job->options.models.count - first);
+    Scores *scores[LARGEST_GROUP];
+    for (size_t i = 0; i < count; i++) {
+        TRY(run_batch(job, &batches->models[i], job->models[first + i].network, chunks, error));
+        scores[i] = &job->models[first + i].scores;
     }
+
+    const ScoredGroup group = {.batches = batches->models,
+                               .scores = scores,
+                               .count = count,
+                               .reference = job->reference ? &batches->reference : NULL,
+                               .file = job->options.logits_path ? &job->logits : NULL};
+    return score_batches(&group, error);
+}
+
+static bool score_chunks(EvalJob *job, Chunks chunks, Batches *batches, Error *error) {
+    if (job->reference)
+        TRY(run_batch(job, &batches->reference, job->reference, chunks, error));
+    for (size_t first = 0; first < job->options.models.count; first += batches->group_size)
+        TRY(score_group(job, first, chunks, batches, error));
     return true;
+}
+
+static size_t group_size(const EvalJob *job, uint64_t batch_bytes) {
+    if (!job->reference)
+        return 1;
+    uint64_t largest_head = 0;
+    for (size_t i = 0; i < job->options.models.count; i++)
+        largest_head = max_u64(largest_head, head_bytes(job->models[i].network));
+    const size_t affordable = 1 + GROUP_BYTES / (batch_bytes + largest_head);
+    return min_u64(min_u64(affordable, LARGEST_GROUP), job->options.models.count);
 }
 
 bool eval_job_run(Arena *arena, EvalJob *job, const Execution *execution, Error *error) {
@@ -127,17 +182,18 @@ bool eval_job_run(Arena *arena, EvalJob *job, const Execution *execution, Error 
         .execution = execution, .total = chunks_tokens(all) * steps, .per_unit = network_steps(widest)};
     const size_t batch_size = min_u64(batch_chunks(widest, all.length), all.count);
     gk_graph *graph = start_run_graph(arena, &job->options.run, execution, error);
-    Batch batch, reference;
-    TRY(batch_start(arena, widest, graph, batch_size, &progress, &batch, error));
+    Batches batches = {.group_size = group_size(job, batch_size * batch_floats_per_chunk(widest) * sizeof(float))};
+    for (size_t i = 0; i < batches.group_size; i++)
+        TRY(batch_start(arena, widest, graph, batch_size, &progress, &batches.models[i], error));
     if (job->reference)
-        TRY(batch_start(arena, widest, graph, batch_size, &progress, &reference, error));
+        TRY(batch_start(arena, widest, graph, batch_size, &progress, &batches.reference, error));
     if (job->logits_output.path)
         TRY(start_logits(arena, job, error));
 
     for (size_t first = 0; first < all.count;) {
         const bool is_trial = job->logits.earlier && !first; // one chunk tells nearly every other model's logits
         const Chunks chunks = chunks_slice(all, first, is_trial ? 1 : batch_size);
-        TRY(score_chunks(job, chunks, &batch, job->reference ? &reference : NULL, error));
+        TRY(score_chunks(job, chunks, &batches, error));
         first += chunks.count;
     }
 

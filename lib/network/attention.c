@@ -72,8 +72,9 @@ gk_tensor *mix_by_attention(Pass *pass, gk_tensor *x) {
         values = kv_cache_shared(pass, STATE_VALUES);
     }
 
+    queries = pass_drop_unwanted(pass, queries, 2);
     gk_tensor *mixed = kv_cache_attend(pass, queries, keys, values, spec->scale); // [value length, heads, tokens, ...]
     if (spec->gated)
-        mixed = gk_gate(gates, GK_SIGMOID, mixed);
+        mixed = gk_gate(pass_drop_unwanted(pass, gates, 2), GK_SIGMOID, mixed);
     return pass_linear_to_residual(pass, "attn_output", pass_join_heads(pass, mixed));
 }

@@ -88,7 +88,15 @@ bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_
     const size_t bad = find_non_finite(batch->pass.graph, result);
     if (bad == node_count(result))
         return true;
-    return blame_non_finite(batch, step, first + bad / node_columns(result) / batch->pass.chunks.length, error);
+    return blame_non_finite(batch, step, first + bad / node_columns(result) / node_size(result, 1), error);
+}
+
+// The result has the last tokens of each chunk from `first`.
+static void store_residuals(const Batch *batch, size_t first, const gk_tensor *result) {
+    const size_t floats = node_columns(result) * node_size(result, 1);
+    const float *values = gk_data(result);
+    for (size_t i = 0; i < node_size(result, 2); i++)
+        memcpy(batch_residuals(batch, first + i + 1) - floats, values + i * floats, floats * sizeof(float));
 }
 
 static bool run_slice(const Batch *batch, size_t step, size_t first, size_t count, const Watcher *watcher,
@@ -112,8 +120,8 @@ static bool run_slice(const Batch *batch, size_t step, size_t first, size_t coun
         watcher->after(watcher->context, &pass);
 
     if (!is_head)
-        memcpy(batch_residuals(batch, first), gk_data(result), node_count(result) * sizeof(float));
-    return progress_add(batch->progress, is_head ? 0 : chunks_tokens(pass.chunks), error);
+        store_residuals(batch, first, result);
+    return progress_add(batch->progress, is_head ? 0 : batch->pass.chunks.length * pass.chunks.count, error);
 }
 
 bool batch_step(const Batch *batch, size_t step, const Watcher *watcher, Error *error) {

@@ -27,11 +27,19 @@ static gk_tensor *add_bias(Pass *pass, const char *name, gk_tensor *x) {
     return bias ? gk_add(x, bias) : x;
 }
 
+static const PackedMatrix *packed_matrix(Pass *pass, const char *name) {
+    const Precision usual = graph_precision(pass->graph);
+    if (pass->in_bytes)
+        graph_set_precision(pass->graph, PRECISION_INT8);
+    const PackedMatrix *matrix = pass_packed_matrix(pass, name);
+    graph_set_precision(pass->graph, usual);
+    return matrix;
+}
+
 static gk_tensor *multiply(Pass *pass, const char *name, gk_tensor *x) {
     const ModelTensor *tensor = pass_find(pass, name, ".weight");
     if (pass->packs && tensor && shape_used_rank(&tensor->data->shape) == 2)
-        return node_matmul_packed(pass_packed_matrix(pass, name), pass->goes_backward ? matrix_named(pass, name) : NULL,
-                                  x);
+        return node_matmul_packed(packed_matrix(pass, name), pass->goes_backward ? matrix_named(pass, name) : NULL, x);
     return gk_matmul(matrix_named(pass, name), x);
 }
 
@@ -56,7 +64,10 @@ gk_tensor *pass_exact_linear(Pass *pass, const char *name, gk_tensor *x) {
     const Precision usual = graph_set_precision(pass->graph, PRECISION_INT16);
     if (usual == PRECISION_F32)
         graph_set_precision(pass->graph, PRECISION_F32);
+    const bool in_bytes = pass->in_bytes;
+    pass->in_bytes = false;
     gk_tensor *result = pass_linear(pass, name, x);
+    pass->in_bytes = in_bytes;
     graph_set_precision(pass->graph, usual);
     return result;
 }

@@ -28,6 +28,29 @@ void pass_add_stores(const Pass *pass, Outputs *outputs) {
             outputs_add(pass->graph, outputs, pass->stores[part]);
 }
 
+static bool drop_tokens(Pass *pass, size_t dropped) {
+    const Chunks all = pass->chunks;
+    const size_t kept = all.length - dropped;
+    int32_t *tokens = graph_allocate(pass->graph, all.count, kept * sizeof *tokens);
+    TRY(tokens);
+    for (size_t chunk = 0; chunk < all.count; chunk++)
+        memcpy(tokens + chunk * kept, all.tokens + chunk * all.length + dropped, kept * sizeof *tokens);
+
+    pass->chunks.tokens = tokens;
+    pass->chunks.length = kept;
+    pass->first_position += dropped;
+    return true;
+}
+
+gk_tensor *pass_drop_unwanted(Pass *pass, gk_tensor *x, int token_axis) {
+    TRY(x);
+    assert(pass->first_wanted < pass->first_position + pass->chunks.length);
+    const bool is_last_layer = pass->layer + 1 == pass->network->spec.main_layer_count;
+    if (is_last_layer && pass->first_wanted > pass->first_position)
+        TRY(drop_tokens(pass, pass->first_wanted - pass->first_position));
+    return gk_slice(x, token_axis, node_size(x, token_axis) - pass->chunks.length, pass->chunks.length);
+}
+
 gk_tensor *pass_refuse(const Pass *pass, const char *format, ...) {
     Error error = {.kind = ERROR_FAILED};
     va_list arguments;

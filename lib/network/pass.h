@@ -29,7 +29,10 @@ typedef struct {
     void *context;
     bool packs;         // its matrices, to multiply them faster; it then has no `adjust`
     bool goes_backward; // so packed products need gradients
+    bool in_bytes;      // packed products round to rotated bytes, whatever the graph's precision
     bool outline;       // needs no weights or states, and marks the tensors that the step uses
+
+    size_t first_wanted; // position: the last layer may leave out the results for earlier tokens
 
     // What building the step leaves.
     size_t layer;
@@ -50,6 +53,8 @@ gk_tensor *pass_input(const Pass *pass, const float *residuals);
 gk_tensor *pass_state(const Pass *pass, size_t layer, size_t part);
 // Adds what must be computed beside the result, to bring the layer's state up to date.
 void pass_add_stores(const Pass *pass, Outputs *outputs);
+// In the last layer, makes the pass forget the tokens before `first_wanted`. Returns what is left of `x`.
+gk_tensor *pass_drop_unwanted(Pass *pass, gk_tensor *x, int token_axis);
 // Records a failure about the model, and returns NULL.
 gk_tensor *pass_refuse(const Pass *pass, const char *format, ...) PRINTF_LIKE(2);
 

@@ -87,14 +87,20 @@ static gk_tensor *layer_step(Pass *pass, const NetworkStep *step, gk_tensor *inp
     gk_tensor *residual = input, *normed = NULL;
     if (step->mixes) {
         normed = pass_spec_norm(pass, mixer->input_norm, input);
-        residual = add_branch(pass, mixer, residual, mix(pass, normed), 0);
+        gk_tensor *mixed = mix(pass, normed);
+        residual =
+            add_branch(pass, mixer, pass_drop_unwanted(pass, residual, 1), pass_drop_unwanted(pass, mixed, 1), 0);
     }
 
     if (step->feeds_forward) {
         const size_t first_use = pass->use_count;
         const bool same_norm =
             normed && mixer->input_norm && ffn->input_norm && text_equals(mixer->input_norm, ffn->input_norm);
-        if (!same_norm)
+        input = pass_drop_unwanted(pass, input, 1);
+        residual = pass_drop_unwanted(pass, residual, 1);
+        if (same_norm)
+            normed = pass_drop_unwanted(pass, normed, 1);
+        else
             normed = pass_spec_norm(pass, ffn->input_norm, input);
         residual = add_branch(pass, ffn, residual, pass_feed_forward(pass, input, normed), first_use);
     }

@@ -34,6 +34,26 @@ statistics() { gguf-imatrix --in-file "$1" --show-statistics --json; }
     gguf-inspect diff --json exact.gguf rounded.gguf --max-error 1%
 }
 
+@test "only the perplexity of coarse weights is multiplied in bytes, which hardly moves it" {
+    sample-model --width 576 --heads 9 --kv-heads 3 --ff 1120 --layers 2 wide.gguf
+    quantize -q wide.gguf '{type}.gguf' Q4_0,Q8_0
+    measured() { gguf-eval -q --json "${TEXT[@]}" --chunks 9 -m "$@" | jq '.models[0].perplexity.mean'; }
+    { measured Q4_0.gguf && measured Q4_0.gguf --f32; } | jq -se '.[0] / .[1] - 1 | fabs < 0.005'
+    same "$(measured Q4_0.gguf -t 1)" "$(measured Q4_0.gguf -t 3)"
+    same "$(measured Q4_0.gguf --f32)" "$(measured Q4_0.gguf --f32 --reference wide.gguf)"
+    same "$(measured Q8_0.gguf)" "$(measured Q8_0.gguf --reference wide.gguf)"
+    same "$(measured Q4_0.gguf --kl-divergence-base base.kld)" "$(measured Q4_0.gguf --reference wide.gguf)"
+    gguf-eval -q --json "${TEXT[@]}" --chunks 2 -m Q4_0.gguf --reference Q4_0.gguf | jq -e '.models[0].kld.mean == 0'
+}
+
+@test "each of many models gets the figures that it gets alone" {
+    quantize -q in.gguf '{type}.gguf' Q4_0,Q5_0,Q8_0
+    figures() { gguf-eval -q --json --reference in.gguf "${TEXT[@]}" --chunks 3 -m "$@" | jq -c '.models[] | [.kld, .perplexity]'; }
+    local models=()
+    for _ in {1..6}; do models+=(Q4_0.gguf Q5_0.gguf Q8_0.gguf); done
+    same "$(figures "${models[@]}")" "$(for model in "${models[@]}"; do figures "$model"; done)"
+}
+
 @test "experts count their own tokens, and unused ones are named" {
     sample-model --experts 40 --ff 32 --layers 1 experts.gguf
     says "never reached some experts" gguf-imatrix -m experts.gguf -f "$ROOT/LICENSE" -c 8 --chunks 1 -o made.gguf

@@ -59,6 +59,9 @@ def test_real_models(name):
     assert output_gap(model, "model.gguf", "--f32", program="gguf-eval") < 1e-3
     run("quantize", "model.gguf", "quant.gguf", "Q8_0")
     assert mean_divergence("quant.gguf") == pytest.approx(mean_divergence("quant.gguf", "--f32"), rel=0.02)
+    run("quantize", "--force", "model.gguf", "quant.gguf", "Q4_0")
+    in_bytes, exact = (evaluate("-m", "quant.gguf", *TEXT, *flags)["perplexity"]["mean"] for flags in ((), ("--f32",)))
+    assert in_bytes == pytest.approx(exact, rel=0.01)
     Path("quant.gguf").unlink()
     theirs = final_estimate("llama-imatrix", "-m", "model.gguf", *TEXT, "--process-output", "-o", "theirs.gguf")
     assert final_estimate("gguf-imatrix", "-m", "model.gguf", *TEXT, "-o", "ours.gguf") == pytest.approx(
