@@ -8,9 +8,11 @@ enum { TENSOR_ALIGNMENT = 64 };
 #define VECTORS_WITHOUT_GRADIENT "rope_*|*attn_sinks*"
 
 bool calibration_quantizes(const Network *network, const Model *target, const Sensitivity *sensitivity, size_t tensor) {
-    const TensorType type = target->tensors.items[tensor].data->type;
-    return sensitivity_covers(sensitivity, tensor) && type_is_quantized(type) &&
-           type != network_tensor(network, tensor)->data->type;
+    const Tensor *data = target->tensors.items[tensor].data;
+    if (tensor_keeps_grids(data)) // error feedback would move its weights off their grid
+        return false;
+    return sensitivity_covers(sensitivity, tensor) && type_is_quantized(data->type) &&
+           data->type != network_tensor(network, tensor)->data->type;
 }
 
 static bool is_trainable_vector(const Network *network, const Model *target, size_t index) {

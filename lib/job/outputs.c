@@ -3,6 +3,7 @@
 
 #include "job/calibrated_output.h"
 #include "job/output_checks.h"
+#include "recipe/grid_notes.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -107,17 +108,36 @@ static bool plan_to_size(Arena *arena, Job *job, size_t index, Error *error) {
     return true;
 }
 
+static bool plan_with_preset(Arena *arena, Job *job, size_t index, const Execution *execution, Error *error) {
+    const Preset *preset = job->options->presets.items[index];
+    RecipeOptions *recipe = &job->recipe_options;
+    if (!recipe->grids && recipe_may_quantize(preset, recipe))
+        TRY(recipe->grids = grids_find(arena, &job->source, execution, error));
+
+    const bool to_size = preset->mix == MIX_AUTO;
+    if (to_size && !job->divergences)
+        TRY(job->divergences =
+                divergences_predict(arena, &job->source, &job->importance, recipe->grids, execution, error));
+    if (to_size)
+        TRY(plan_to_size(arena, job, index, error));
+    else
+        TRY(plan_output(arena, job, NULL, index, error));
+
+    const JobOutput *output = &job->outputs[index];
+    if (recipe->grids)
+        TRY(grid_notes_add(&output->model, output->decisions, recipe->grids, path_base_name(output->path), &job->notes,
+                           error));
+    return true;
+}
+
 bool job_plan_outputs(Arena *arena, Job *job, const Execution *execution, Error *error) {
     const JobOptions *options = job->options;
     if (job->analysis.original)
         TRY(analysis_share_importance(&job->analysis, &job->importance));
 
     for (size_t i = 0; i < job->output_count; i++) {
-        const bool to_size = options->presets.count && options->presets.items[i]->mix == MIX_AUTO;
-        if (to_size && !job->divergences)
-            TRY(job->divergences = divergences_predict(arena, &job->source, &job->importance, execution, error));
-        if (to_size)
-            TRY(plan_to_size(arena, job, i, error));
+        if (options->presets.count)
+            TRY(plan_with_preset(arena, job, i, execution, error));
         else
             TRY(plan_output(arena, job, NULL, i, error));
     }

@@ -1,5 +1,6 @@
 // Runs a format's stages over rows of floats: turns them into lanes, and back.
 #include "base/numbers.h"
+#include "quants/grid.h"
 #include "quants/kernels.h"
 #include "quants/scales.h"
 #include "quants/stages_table.h"
@@ -72,25 +73,41 @@ static void unshrink(const Stages *stages, float share, const vfloat *x, const f
     scale_block(block, gain);
 }
 
-// Returns the lanes that cannot be encoded.
-INLINE unsigned encode_block(const Panel *panel, const float *from, Rows rows, const float *cost, Block *block) {
+INLINE void quantize_block(const Panel *panel, const vfloat *x, const float *cost, Block *block) {
     const Stages *stages = all_stages[panel->type];
     const Tuning *tuning = stages->tuning;
-    const int count = stages->format->weights;
+    if (stages->round && !panel->weighted) {
+        stages->round(x, block);
+        return;
+    }
+    stages->fit(x, cost, tuning, tuning->limits[panel->effort], block);
+    stages->assign(x, cost, 0, stages->format->weights, block);
+    if (tuning->unshrink > 0)
+        unshrink(stages, tuning->unshrink, x, cost, block);
+}
+
+static void quantize_keeping_grids(const Panel *panel, const vfloat *x, const float *cost, Block *block) {
+    const Stages *stages = all_stages[panel->type];
+    Grid grid;
+    const GridLanes lanes = SIMD_NAME(grid_find)(stages->format, x, &grid);
+    if (lanes.on_grid != (1U << LANES) - 1)
+        quantize_block(panel, x, cost, block);
+    SIMD_NAME(grid_encode)(stages, x, cost, &grid, block);
+}
+
+// Returns the lanes that cannot be encoded.
+INLINE unsigned encode_block(const Panel *panel, const float *from, Rows rows, const float *cost, Block *block) {
+    const Format *format = all_stages[panel->type]->format;
     vfloat x[MAX_BLOCK_WEIGHTS];
-    const vfloat energy = load_columns(from, rows, count, x);
+    const vfloat energy = load_columns(from, rows, format->weights, x);
     const unsigned out_of_range = v_lanes_beyond(energy, MAX_BLOCK_ENERGY);
     if (out_of_range)
         return out_of_range;
     block->scale = block->offset = vi_set(0);
-    if (stages->round && !panel->weighted) {
-        stages->round(x, block);
-    } else {
-        stages->fit(x, cost, tuning, tuning->limits[panel->effort], block);
-        stages->assign(x, cost, 0, count, block);
-        if (tuning->unshrink > 0)
-            unshrink(stages, tuning->unshrink, x, cost, block);
-    }
+    if (panel->keeps_grids && format_holds_grids(format))
+        quantize_keeping_grids(panel, x, cost, block);
+    else
+        quantize_block(panel, x, cost, block);
     return overflowed_lanes(block);
 }
 
@@ -110,6 +127,23 @@ static const float *encode(const Panel *panel) {
         }
     }
     return NULL;
+}
+
+static GridCount count_grid_blocks(TensorType type, const float *values, size_t blocks) {
+    const Format *format = all_stages[type]->format;
+    GridCount count = {0};
+    for (size_t first = 0; first < blocks && format_holds_grids(format); first += LANES) {
+        const Rows rows = {.stride = (size_t)format->weights, .last = min_u64(LANES, blocks - first) - 1};
+        vfloat x[MAX_BLOCK_WEIGHTS];
+        load_columns(values + first * rows.stride, rows, format->weights, x);
+
+        Grid grid;
+        const GridLanes lanes = SIMD_NAME(grid_find)(format, x, &grid);
+        const unsigned real_lanes = (2U << rows.last) - 1;
+        count.varied += (size_t)__builtin_popcount(lanes.varied & real_lanes);
+        count.on_grid += (size_t)__builtin_popcount(lanes.on_grid & real_lanes);
+    }
+    return count;
 }
 
 static void decode_lanes(const Stages *stages, const uint8_t *from, bool streaming, float *to) {
@@ -162,4 +196,5 @@ static void rescale(TensorType type, uint8_t *encoded, const float *factors, siz
     }
 }
 
-const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode, decode, rescale};
+const BlockKernels SIMD_NAME(block_kernels) = {can_decode, can_encode, has_plain_rounding, encode,
+                                               decode,     rescale,    count_grid_blocks};

@@ -18,6 +18,7 @@ typedef struct {
     size_t rows, columns, value_stride;
     const float *cost; // of an error in each column: above 0 and at most 1
     bool weighted;     // the costs come from importance, and are not just all 1
+    bool keeps_grids;
     uint8_t *encoded;
     size_t byte_stride;
 } Panel;
@@ -30,6 +31,7 @@ typedef struct {
     const float *(*encode)(const Panel *panel);
     void (*decode)(TensorType type, const uint8_t *encoded, float *values, size_t blocks);
     void (*rescale)(TensorType type, uint8_t *encoded, const float *factors, size_t blocks);
+    GridCount (*count_grid_blocks)(TensorType type, const float *values, size_t blocks);
 } BlockKernels;
 
 typedef struct {

@@ -54,6 +54,7 @@ static const float *encode_blocks(Isa isa, const EncodeTask *task) {
             .value_stride = columns,
             .cost = cost,
             .weighted = task->importance != NULL,
+            .keeps_grids = task->keeps_grids,
             .encoded = (uint8_t *)task->encoded + type_bytes(task->type, first),
             .byte_stride = type_bytes(task->type, columns),
         };
@@ -79,6 +80,10 @@ bool quant_encode(Isa isa, const EncodeTask *task, size_t *bad_index) {
             worst = value;
     *bad_index = (size_t)(worst - task->values);
     return false;
+}
+
+GridCount quant_count_grid_blocks(Isa isa, TensorType type, const float *values, size_t count) {
+    return block_kernels[isa]->count_grid_blocks(type, values, count / type_traits(type)->block_weights);
 }
 
 void quant_decode(Isa isa, TensorType type, const void *encoded, float *values, size_t count) {

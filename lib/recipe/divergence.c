@@ -25,13 +25,16 @@
 enum { RUN_ROWS = 16, RUNS = 3, PIECE_COLUMNS = 32768, PARTIAL_SUMS = 16 };
 
 // Those that every back end of llama.cpp runs, without the ones that another of the same size always beats.
-static const TensorType candidates[] = {TYPE_IQ1_S,   TYPE_IQ1_M, TYPE_IQ2_XXS, TYPE_IQ2_XS, TYPE_IQ2_S,  TYPE_Q2_K,
-                                        TYPE_IQ3_XXS, TYPE_IQ3_S, TYPE_Q3_K,    TYPE_IQ4_XS, TYPE_IQ4_NL, TYPE_Q4_K,
-                                        TYPE_Q4_1,    TYPE_Q5_0,  TYPE_Q5_K,    TYPE_Q5_1,   TYPE_Q6_K,   TYPE_Q8_0};
+// Q4_0 is among those, except on a grid.
+static const TensorType candidates[] = {TYPE_IQ1_S,  TYPE_IQ1_M,   TYPE_IQ2_XXS, TYPE_IQ2_XS, TYPE_IQ2_S,
+                                        TYPE_Q2_K,   TYPE_IQ3_XXS, TYPE_IQ3_S,   TYPE_Q3_K,   TYPE_IQ4_XS,
+                                        TYPE_IQ4_NL, TYPE_Q4_0,    TYPE_Q4_K,    TYPE_Q4_1,   TYPE_Q5_0,
+                                        TYPE_Q5_K,   TYPE_Q5_1,    TYPE_Q6_K,    TYPE_Q8_0};
 
 typedef struct {
     const Model *model;
     const Importance *importance;
+    const TensorGrid *grids;
     const Tensor **values; // by tensor; NULL if it is kept
     bool tied;
     TypeDivergences *divergences;
@@ -74,8 +77,13 @@ static double weighted_squares(const float *a, const float *b, const float *impo
 }
 
 typedef struct {
+    const TensorGrid *grid;
     double rows, energy, errors[COUNT_OF(candidates)];
 } Sample;
+
+static bool is_candidate(TensorType type, const Tensor *values, const TensorGrid *grid) {
+    return type_fits(type, tensor_columns(values)) && (type != TYPE_Q4_0 || grid_is_used(grid, type));
+}
 
 // The rectangle lies within one matrix.
 static bool add_piece(const Tensor *values, const Tensor *importance, Rect rect, Sample *sample, Worker *worker) {
@@ -101,9 +109,10 @@ static bool add_piece(const Tensor *values, const Tensor *importance, Rect rect,
                                  .rows = rows,
                                  .columns = rect.columns,
                                  .importance = weights,
-                                 .encoded = encoded};
+                                 .encoded = encoded,
+                                 .keeps_grids = grid_is_used(sample->grid, candidates[i])};
         size_t bad = 0;
-        if (!type_fits(candidates[i], tensor_columns(values)) || !quant_encode(worker->isa, &task, &bad)) {
+        if (!is_candidate(candidates[i], values, sample->grid) || !quant_encode(worker->isa, &task, &bad)) {
             sample->errors[i] = INFINITY;
             continue;
         }
@@ -187,7 +196,7 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
     if (!predictor->values[index])
         return true;
 
-    Sample sample = {0};
+    Sample sample = {.grid = &predictor->grids[index]};
     if (!take_sample(predictor->values[index], best_importance(found), &sample, worker))
         return model_blame_tensor(tensor, worker->error);
     double sensitivity = 0;
@@ -200,6 +209,8 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
             continue;
         const double share = sample.energy > 0 ? fmin(sample.errors[i] / sample.energy, LARGEST_ERROR_SHARE) : 0;
         divergence[candidates[i]] = (float)(sensitivity * share / pow(1 - share, LARGE_ERROR_POWER));
+        if (grid_is_kept(sample.grid, candidates[i])) // what differs is only the source's own rounding
+            divergence[candidates[i]] = 0;
     }
 
     // Keeping the tensor costs nothing, and F16 counts as keeping an F32 one.
@@ -209,10 +220,10 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
 }
 
 TypeDivergences *divergences_predict(Arena *arena, const Model *model, const Importance *importance,
-                                     const Execution *execution, Error *error) {
+                                     const TensorGrid *grids, const Execution *execution, Error *error) {
     const size_t count = model->tensors.count;
     Predictor predictor = {
-        .model = model, .importance = importance, .tied = true, .progress = {.execution = execution}};
+        .model = model, .importance = importance, .grids = grids, .tied = true, .progress = {.execution = execution}};
     TRY(predictor.values = ARENA_NEW(arena, const Tensor *, count, error));
     TRY(predictor.divergences = ARENA_NEW(arena, TypeDivergences, count, error));
 

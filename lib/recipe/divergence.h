@@ -2,6 +2,7 @@
 #pragma once
 
 #include "execution/progress.h"
+#include "recipe/grids.h"
 #include "recipe/importance.h"
 
 // By type: the divergence, or infinity where the type is no candidate.
@@ -11,4 +12,4 @@ typedef struct {
 
 // One for each tensor.
 TypeDivergences *divergences_predict(Arena *arena, const Model *model, const Importance *importance,
-                                     const Execution *execution, Error *error);
+                                     const TensorGrid *grids, const Execution *execution, Error *error);

@@ -17,6 +17,7 @@ static const Tensor *convert(Arena *arena, const ModelTensor *tensor, TensorType
              type_name(tensor->data->type));
     Encoding encoding = {type, options->effort, .measured = options->measure ? &decision->error : NULL,
                          tensor->unmerged, &decision->survival};
+    encoding.keeps_grids = type_is_quantized(type) && grid_is_used(&options->grids[index], type);
     const TensorImportance *found = &importance->tensors[index];
     decision->uses_imatrix = found->measured && type_is_quantized(type);
     if (decision->uses_imatrix)
@@ -125,6 +126,11 @@ static bool report_departures(const Departures *departures, const Preset *preset
                            "the chosen type needs an imatrix entry, so a larger type is used for", error) &&
            notes_add_tally(notes, WARNING_UNGUIDED_TYPE, departures->unguided,
                            "a rule asks for a type that is poor without an imatrix entry, for", error);
+}
+
+bool recipe_may_quantize(const Preset *preset, const RecipeOptions *options) {
+    const bool user_chooses = options->rules.count || options->output_type.given || options->embedding_type.given;
+    return user_chooses || preset->mix == MIX_AUTO || type_is_quantized(preset->base);
 }
 
 bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const RecipeOptions *options, Budget *budget,

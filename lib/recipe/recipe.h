@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recipe/budget.h"
+#include "recipe/grids.h"
 #include "recipe/importance.h"
 #include "recipe/presets.h"
 #include "recipe/user_rules.h"
@@ -18,10 +19,11 @@ typedef struct {
 
 typedef struct {
     Effort effort;
-    Execution execution;   // for the rows that are sampled to choose a merged tensor's type
-    bool pure;             // the preset's base type for every tensor that it converts
-    bool leave_output;     // output.weight keeps its type
-    bool allow_requantize; // quantized tensors may change type
+    Execution execution;     // for the rows that are sampled to choose a merged tensor's type
+    const TensorGrid *grids; // by tensor; may be NULL if none is to be quantized
+    bool pure;               // the preset's base type for every tensor that it converts
+    bool leave_output;       // output.weight keeps its type
+    bool allow_requantize;   // quantized tensors may change type
     bool measure;
     bool plan_only; // a preset that lacks its imatrix is then only a warning
     OptionalType output_type, embedding_type;
@@ -39,6 +41,9 @@ typedef struct {
     Difference error;  // filled while writing, if measured
     Survival survival; // filled while writing, if adapters changed the tensor
 } Decision;
+
+// False if the preset and the options are sure to give no tensor a quantized type.
+bool recipe_may_quantize(const Preset *preset, const RecipeOptions *options);
 
 // Replaces each tensor with its conversion, and updates the metadata. `decisions` has room for every tensor.
 // The budget is for the preset "auto".

@@ -34,6 +34,8 @@ bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error 
     return false;
 }
 
+enum { PARAMETER_EFFORT, PARAMETER_KEEPS_GRIDS };
+
 typedef struct {
     Tensor tensor;
     Difference *measured;
@@ -44,8 +46,13 @@ typedef struct {
 // The rectangle lies within rows that share their importance.
 static bool encode_rows(const EncodedTensor *node, Rect rect, uint64_t importance_row, const float *values, void *out,
                         Worker *worker) {
-    EncodeTask task = {
-        node->tensor.type, (Effort)node->tensor.parameters[0], values, rect.rows, rect.columns, NULL, out};
+    EncodeTask task = {.type = node->tensor.type,
+                       .effort = (Effort)node->tensor.parameters[PARAMETER_EFFORT],
+                       .values = values,
+                       .rows = rect.rows,
+                       .columns = rect.columns,
+                       .encoded = out,
+                       .keeps_grids = node->tensor.parameters[PARAMETER_KEEPS_GRIDS]};
     const Tensor *importance = node->tensor.inputs[1];
     if (importance)
         TRY(task.importance = tensor_pull(importance, (Rect){importance_row, 1, rect.column, rect.columns}, worker));
@@ -103,15 +110,19 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
                        !tensor_rows(importance) || tensor_rows(input) % tensor_rows(importance)))
         FAIL(error, "importance of shape %s does not fit a tensor of shape %s", shape_text(&importance->shape).text,
              shape_text(&input->shape).text);
-    EncodedTensor *node = tensor_new(
-        arena, sizeof *node,
-        (Tensor){&encode_op, encoding.type, input->shape, {values, importance}, .parameters = {encoding.effort}},
-        error);
+    EncodedTensor *node =
+        tensor_new(arena, sizeof *node, (Tensor){&encode_op, encoding.type, input->shape, {values, importance}}, error);
     TRY(node);
+    node->tensor.parameters[PARAMETER_EFFORT] = encoding.effort;
+    node->tensor.parameters[PARAMETER_KEEPS_GRIDS] = encoding.keeps_grids;
     node->measured = encoding.measured;
     node->survival = encoding.survival;
     TRY(!encoding.before || (node->before = tensor_decode(arena, encoding.before, error)));
     return &node->tensor;
+}
+
+bool tensor_keeps_grids(const Tensor *tensor) {
+    return tensor->op == &encode_op && tensor->parameters[PARAMETER_KEEPS_GRIDS];
 }
 
 static bool compute_stored(const Tensor *tensor, Rect rect, void *out, Worker *worker) {

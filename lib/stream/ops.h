@@ -25,9 +25,12 @@ typedef struct {
     Difference *measured;     // optional: gains each tile's error
     const Tensor *before;     // optional: what the input was before a change
     Survival *survival;       // with that: gains how a sample of each tile fared
+    bool keeps_grids;         // as in EncodeTask
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
+// Whether the tensor came from tensor_encode with `keeps_grids`.
+bool tensor_keeps_grids(const Tensor *tensor);
 // Says where in the rectangle the value lies and why it cannot be encoded, and returns false.
 bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error *error);
 // `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still

@@ -7,6 +7,7 @@ import pytest
 import torch
 from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
+from gguf import GGUFReader, dequantize
 from programs import run
 from safetensors.torch import load_file, save_file
 from small_models import assert_converts, edit_json, make_model, save_model
@@ -202,3 +203,17 @@ def test_fused_fp8_experts(patch, transposed):
     settings = dict(quant_method="fp8", weight_block_size=patch if patch[0] else None)
     edit_json(folder / "config.json", lambda config: config | {"quantization_config": settings})
     assert_converts(model)
+
+
+@pytest.mark.parametrize(("name", "kept_as"), [("awq", "Q4_1"), ("packed", "Q5_0"), ("int8", "Q8_0")])
+def test_integer_weights_keep_their_codes(name, kept_as):
+    encode, settings = ENCODINGS[name]
+    model = make_model("linear", hidden_size=128, intermediate_size=352)
+    folder = save_encoded(model, lambda key: encode if "_proj" in key else None)
+    edit_json(folder / "config.json", lambda config: config | {"quantization_config": settings})
+    run("quantize", "--pure", folder, "out.gguf", kept_as)
+
+    written = next(tensor for tensor in GGUFReader("out.gguf").tensors if tensor.name == "blk.0.ffn_down.weight")
+    values = torch.from_numpy(dequantize(written.data, written.tensor_type))
+    weight = model.state_dict()["model.layers.0.mlp.down_proj.weight"]
+    assert (values - weight).abs().max() <= weight.abs().max() * 2**-10  # the rounding of a scale and an offset

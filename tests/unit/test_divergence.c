@@ -19,8 +19,9 @@ static float divergence_of(size_t repeats) {
     const Tensor *row = tensor_constant(&arena, values, ROWS * columns, &error);
     ModelTensor tensor = {"wide.weight", tensor_reshape(&arena, row, (Shape){2, {columns, ROWS}}, &error)};
     TensorImportance costed = {.absolute = tensor_constant(&arena, costs, columns, &error)};
-    const TypeDivergences *divergences = divergences_predict(
-        &arena, &(Model){.tensors = {&tensor, 1}}, &(Importance){.tensors = &costed}, PORTABLE_EXECUTION, &error);
+    const TypeDivergences *divergences =
+        divergences_predict(&arena, &(Model){.tensors = {&tensor, 1}}, &(Importance){.tensors = &costed},
+                            &(TensorGrid){0}, PORTABLE_EXECUTION, &error);
     assert_ok(divergences);
     return divergences->of_type[TYPE_Q8_0];
 }
