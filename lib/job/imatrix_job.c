@@ -5,7 +5,7 @@
 #include "calibrate/imatrix_file.h"
 #include "calibrate/imatrix_gather.h"
 
-enum { FIRST_BATCH_TOKENS = 2048 * USUAL_CHUNK_LENGTH };
+enum { FIRST_BATCH_TOKENS = 2048 };
 
 static bool has_own_fingerprint(Arena *arena, const SideFile *side) {
     Imatrix imatrix;

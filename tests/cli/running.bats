@@ -87,6 +87,15 @@ statistics() { gguf-imatrix --in-file "$1" --show-statistics --json; }
     files_are log long.txt made.gguf out.gguf
 }
 
+# The letter z, whose embedding is damaged here, first appears after 3000 tokens.
+@test "the first snapshot comes after 2048 tokens" {
+    sample-model --type F32 --width 64 damaged.gguf
+    data=$(gguf-inspect --json damaged.gguf | jq '[.models[0].tensors[].bytes] | add') # the embedding comes first
+    poke damaged.gguf $(((3 + 0x7a) * 64 * 4 - data)) '\x00\x00\xc0\x7f'
+    { printf 'a%.0s' {1..3000} && printf 'z%.0s' {1..3000}; } >text.txt
+    fails 1 "made.gguf holds the first 64 chunks" gguf-imatrix -m damaged.gguf -f text.txt -c 32 -o made.gguf
+}
+
 @test "text is the same as gzip, CRLF, JSON Lines or a pipe" {
     printf 'The first document,\nof two lines.\n\nThe second one is "quoted" and a little longer than that.\n' >plain.txt
     gzip -k plain.txt
