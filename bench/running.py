@@ -54,6 +54,22 @@ def all_jobs(args: argparse.Namespace, peer: Path, quant: Path, out: Path) -> It
         )
 
 
+def peer_timing(command: Command, out: Path) -> tools.Timing | None:
+    try:
+        return tools.median_timing(command, out)
+    except subprocess.CalledProcessError:
+        return None
+
+
+def table_row(name: str, ours: tools.Timing, peers: list[tools.Timing | None]) -> str:
+    cells = [name, f"{ours.seconds:.1f}", *(f"{peer.seconds:.1f}" if peer else "peer fails" for peer in peers)]
+    best = min(filter(None, peers), key=lambda peer: peer.seconds, default=None)
+    cells.append(f"{best.seconds / ours.seconds:.1f}x" if best else "")
+    cells.append(f"{ours.peak_megabytes:.0f}")
+    cells.append(f"{best.peak_megabytes:.0f}" if best else "")
+    return f"| {' | '.join(cells)} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the texts and the outputs")
@@ -74,21 +90,15 @@ def main() -> None:
 
     print(f"\n| job | ours, s | {' | '.join(map(str, args.peers))} | speed-up | ours, MB | peer, MB |")
     print("|---" * (len(args.peers) + 5) + "|")
-    timed: dict[str, tools.Timing] = {}  # both efforts have the same peer
+    timed: dict[str, tools.Timing | None] = {}  # both efforts have the same peer
     for jobs in zip(*(all_jobs(args, peer, quant, out) for peer in args.peers), strict=True):
         if not re.search(args.only, jobs[0].name):
             continue
         ours = tools.median_timing(jobs[0].ours, out)
         for job in jobs:
             if str(job.peer) not in timed:
-                timed[str(job.peer)] = tools.median_timing(job.peer, out)
-        peers = [timed[str(job.peer)] for job in jobs]
-        best = min(peers, key=lambda peer: peer.seconds)
-        print(
-            f"| {jobs[0].name} | {ours.seconds:.1f} | {' | '.join(f'{peer.seconds:.1f}' for peer in peers)} "
-            f"| {best.seconds / ours.seconds:.1f}x | {ours.peak_megabytes:.0f} | {best.peak_megabytes:.0f} |",
-            flush=True,
-        )
+                timed[str(job.peer)] = peer_timing(job.peer, out)
+        print(table_row(jobs[0].name, ours, [timed[str(job.peer)] for job in jobs]), flush=True)
     shutil.rmtree(out, ignore_errors=True)
     quant.unlink()
 
