@@ -20,7 +20,6 @@ enum {
     DECODED_DEPTH = 32,
     FEW_ROWS_DECODED_VALUES = 8192,
     LEAST_INTEGER_DEPTH = 256, // below this, finding and applying scales costs most of what integers gain
-    CACHE_LINE = 64,
 };
 
 // An F32 operand whose data starts at this line and depth.

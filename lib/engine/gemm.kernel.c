@@ -85,7 +85,7 @@ typedef struct {
     uintptr_t left, right;
 } Prefetch;
 
-enum { ROUND_WORDS = WINOGRAD_ROUND, CACHE_LINE = 64, PREFETCHED_BYTES = STRIP_WORDS / ROUND_WORDS * CACHE_LINE };
+enum { ROUND_WORDS = WINOGRAD_ROUND, PREFETCHED_BYTES = STRIP_WORDS / ROUND_WORDS * CACHE_LINE };
 
 INLINE void prefetch_line(uintptr_t *address) {
     __builtin_prefetch((const void *)*address, 0, 2); // NOLINT(performance-no-int-to-ptr)

@@ -17,6 +17,8 @@ enum {
     STRIP_VECTORS,
 };
 
+enum { CACHE_LINE = 64 };
+
 // Winograd's inner product is a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1, whose last terms are summed once for
 // each line. Of each round of words, three pairs go that way and two words do not, which keeps all the pipes busy.
 enum { WINOGRAD_ROUND = 8, WINOGRAD_STEP = 3 }; // a pair starts at each step

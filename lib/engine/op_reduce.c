@@ -1,7 +1,7 @@
 // Sums and maxima along an axis.
 #include "engine/node.h"
 
-enum { UNIT_COLUMNS = 256 };
+enum { UNIT_COLUMNS = 256, PREFETCHED_ROWS = 4, CACHE_LINE_FLOATS = 16 };
 
 // The input is [n, length, outer], and the result [n, 1, outer].
 static size_t count_column_runs(const gk_tensor *node) {
@@ -87,8 +87,13 @@ static bool run_add_squares(const gk_tensor *node, size_t unit, size_t end, Work
 
     const RowKernels *kernels = row_kernels_for(worker->isa);
     float sums[UNIT_COLUMNS] = {0};
-    for (size_t row = rows.first; row < rows.first + rows.count; row++)
+    for (size_t row = rows.first; row < rows.first + rows.count; row++) {
+        // These pieces of rows are too short for the processor to fetch ahead by itself.
+        const float *ahead = float_row(x, min_u64(row + PREFETCHED_ROWS, node_rows(x) - 1)) + start;
+        for (size_t i = 0; i < count; i += CACHE_LINE_FLOATS)
+            __builtin_prefetch(ahead + i);
         kernels->add_squares(float_row(x, row) + start, sums, count);
+    }
 
     double *totals = (double *)node->data + group * node_columns(node) + start;
     for (size_t i = 0; i < count; i++)

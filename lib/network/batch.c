@@ -2,12 +2,14 @@
 #include "network/batch.h"
 
 #include "base/numbers.h"
+#include "execution/tasks.h"
 #include "quants/quants.h"
 
 #include <assert.h>
 
 // Each expert sees only some of the tokens, and its weights are decoded anew for each slice.
 enum { BATCH_TOKENS = 4096, SLICE_TOKENS = 1024, EXPERT_SLICE_TOKENS = 2048 };
+enum { STORED_ROWS = 64 }; // by one task
 
 size_t slice_chunks(const Network *network, size_t length) {
     return divide_up(network_experts_used(network) ? EXPERT_SLICE_TOKENS : SLICE_TOKENS, length);
@@ -91,12 +93,29 @@ bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_
     return blame_non_finite(batch, step, first + bad / node_columns(result) / node_size(result, 1), error);
 }
 
-// The result has the last tokens of each chunk from `first`.
-static void store_residuals(const Batch *batch, size_t first, const gk_tensor *result) {
-    const size_t floats = node_columns(result) * node_size(result, 1);
-    const float *values = gk_data(result);
-    for (size_t i = 0; i < node_size(result, 2); i++)
-        memcpy(batch_residuals(batch, first + i + 1) - floats, values + i * floats, floats * sizeof(float));
+// A step's result, which has the last tokens of each chunk from `first`.
+typedef struct {
+    const Batch *batch;
+    size_t first;
+    const gk_tensor *result;
+} Finished;
+
+static bool store_rows(void *context, uint64_t task, Worker *worker) {
+    const Finished *finished = context;
+    const size_t width = node_columns(finished->result), tokens = node_size(finished->result, 1);
+    const size_t end = min_u64((task + 1) * STORED_ROWS, node_rows(finished->result));
+    const float *values = gk_data(finished->result);
+    for (size_t row = task * STORED_ROWS; row < end; row++) {
+        float *chunk_end = batch_residuals(finished->batch, finished->first + row / tokens + 1);
+        memcpy(chunk_end - (tokens - row % tokens) * width, values + row * width, width * sizeof(float));
+    }
+    return true;
+}
+
+static bool store_residuals(const Batch *batch, size_t first, const gk_tensor *result, Error *error) {
+    Finished finished = {.batch = batch, .first = first, .result = result};
+    return run_tasks(divide_up(node_rows(result), STORED_ROWS), store_rows, &finished,
+                     graph_execution(batch->pass.graph), error);
 }
 
 static bool run_slice(const Batch *batch, size_t step, size_t first, size_t count, const Watcher *watcher,
@@ -104,6 +123,7 @@ static bool run_slice(const Batch *batch, size_t step, size_t first, size_t coun
     Pass pass = batch_slice(batch, first, count);
     const bool is_head = step == network_steps(pass.network);
     pass.packs = !is_head && !pass.adjust && chunks_tokens(batch->pass.chunks) > FEW_ROWS;
+    pass.skips_logits = is_head;
     gk_tensor *result = pass_step(&pass, step, pass_input(&pass, batch_residuals(batch, first)));
     TRY(graph_check(pass.graph, error));
     if (is_head)
@@ -120,7 +140,7 @@ static bool run_slice(const Batch *batch, size_t step, size_t first, size_t coun
         watcher->after(watcher->context, &pass);
 
     if (!is_head)
-        store_residuals(batch, first, result);
+        TRY(store_residuals(batch, first, result, error));
     return progress_add(batch->progress, is_head ? 0 : batch->pass.chunks.length * pass.chunks.count, error);
 }
 

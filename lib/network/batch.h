@@ -39,7 +39,7 @@ static inline float *batch_residuals(const Batch *batch, size_t chunk) {
     return batch->residuals + chunk * batch->pass.chunks.length * batch->pass.network->width;
 }
 
-// Replaces the residuals with the step's results. The head changes nothing, and computes only what a watcher asks for.
+// Replaces the residuals with the step's results. The head changes nothing, and only shows a watcher its input.
 // Fails with the chunk and the tensor where a value that is not finite first appears.
 bool batch_step(const Batch *batch, size_t step, const Watcher *watcher, Error *error);
 // The same check alone, of what the step has computed for the chunks from `first`.

@@ -14,7 +14,6 @@ typedef struct {
 } Parts;
 
 // Each head has a matrix of its own, as an expert has: [k, heads] gives [n, heads].
-// sequences].
 static gk_tensor *multiply_by_head(Pass *pass, const char *name, gk_tensor *x) {
     TRY(x);
     const size_t heads = node_size(x, 1), tokens = chunks_tokens(pass->chunks);

@@ -61,11 +61,12 @@ gk_tensor *pass_linear(Pass *pass, const char *name, gk_tensor *x) { return line
 gk_tensor *pass_linear_to_residual(Pass *pass, const char *name, gk_tensor *x) { return linear(pass, name, x, true); }
 
 gk_tensor *pass_exact_linear(Pass *pass, const char *name, gk_tensor *x) {
-    const Precision usual = graph_set_precision(pass->graph, PRECISION_INT16);
-    if (usual == PRECISION_F32)
-        graph_set_precision(pass->graph, PRECISION_F32);
+    const Precision usual = graph_precision(pass->graph);
     const bool in_bytes = pass->in_bytes;
+    if (usual != PRECISION_F32)
+        graph_set_precision(pass->graph, PRECISION_INT16);
     pass->in_bytes = false;
+
     gk_tensor *result = pass_linear(pass, name, x);
     pass->in_bytes = in_bytes;
     graph_set_precision(pass->graph, usual);

@@ -30,6 +30,7 @@ typedef struct {
     bool packs;         // its matrices, to multiply them faster; it then has no `adjust`
     bool goes_backward; // so packed products need gradients
     bool in_bytes;      // packed products round to rotated bytes, whatever the graph's precision
+    bool skips_logits;  // they will not be computed, so the head does not read the output layer
     bool outline;       // needs no weights or states, and marks the tensors that the step uses
 
     size_t first_wanted; // position: the last layer may leave out the results for earlier tokens

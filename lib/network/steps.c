@@ -111,6 +111,8 @@ static gk_tensor *layer_step(Pass *pass, const NetworkStep *step, gk_tensor *inp
 static gk_tensor *head(Pass *pass, gk_tensor *residual) {
     const Network *network = pass->network;
     gk_tensor *x = pass_spec_norm(pass, network->spec.output_norm, residual);
+    if (pass->skips_logits)
+        pass->outline = true;
 
     // Logits are small differences of large sums, which 8 bits would blur.
     gk_tensor *logits = pass_exact_linear(pass, network->output == network->embedding ? "token_embd" : "output", x);
