@@ -6,7 +6,7 @@
 #define FACTORING_TIME 2.0
 // In such operations.
 #define ENCODING_PER_WEIGHT 3000.0
-#define ENCODING_WITH_ROW_FEEDBACK_PER_WEIGHT 9000.0
+#define ENCODING_WITH_ROW_FEEDBACK_PER_WEIGHT 21000.0
 
 // Where the method corrects: two models, and the start of a step again for each group of matrices.
 #define CORRECTING_PASSES 3.5

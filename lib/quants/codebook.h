@@ -23,6 +23,9 @@ INLINE vint match_with_either_shift(const Codebook *book, const vfloat *x, const
     match_octet(book, x, cost, inverse, -up, &lowered);
     const vmask lower = v_less(match_error(x, cost, inverse, -up, &lowered), match_error(x, cost, inverse, up, match));
     match->patterns[0] = vi_select(lower, lowered.patterns[0], match->patterns[0]);
+    UNROLL
+    for (int i = 0; i < OCTET; i++)
+        match->levels[i] = v_select(lower, lowered.levels[i], match->levels[i]);
     return vi_select(lower, vi_set(1), vi_set(0));
 }
 

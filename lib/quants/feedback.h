@@ -11,7 +11,8 @@ typedef struct {
 
 BlockStructure block_structure(TensorType type);
 
-enum { FEEDBACK_ROWS = 16 };
+// The rows that are rounded at once, and the columns that are searched together.
+enum { FEEDBACK_ROWS = 16, STRETCH_COLUMNS = MAX_BLOCK_WEIGHTS };
 
 // Columns are listed by position, and rounded from the last position to the first. The order must keep each unit, group
 // and block together.
@@ -28,8 +29,12 @@ typedef struct {
     uint8_t *encoded;  // whole rows
     size_t row_bytes;
     void *scratch; // FEEDBACK_ROWS floats for each column, aligned to 64 bytes
+    // Optional, from feedback_hessians. With these, coordinate descent follows the rounding, except at EFFORT_FAST.
+    const float *hessians;
 } FeedbackRows;
 
+// Fills STRETCH_COLUMNS floats for each column. They depend only on the factor, so they serve any number of rows.
+void feedback_hessians(Isa isa, const FeedbackRows *rows, float *hessians);
 // Fails on a value that the type cannot hold.
 bool quant_encode_with_feedback(Isa isa, const FeedbackRows *rows);
 // Turns one block's importance into its costs.

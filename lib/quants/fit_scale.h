@@ -84,15 +84,19 @@ INLINE StoredScale search_scale(const Format *format, Limits limits, const vfloa
     return best.scale;
 }
 
+// The weight of a group that lies farthest from zero. Symmetric levels need no negative scale, so they get its size.
+INLINE vfloat extreme_of(const Format *format, const vfloat *x) {
+    const Range range = range_of(x, format->group_weights);
+    const vfloat extreme = farther_from_zero(range.low, range.high);
+    return format->lowest == -format->highest ? v_abs(extreme) : extreme;
+}
+
 INLINE void fit_scales(const Format *format, const Tuning *tuning, Limits limits, const vfloat *x, const float *cost,
                        Block *block) {
     const int size = format->group_weights;
     vfloat extremes[MAX_GROUPS], block_extreme = v_set(0);
     for (int group = 0; group < group_count(format); group++) {
-        const Range range = range_of(x + group * size, size);
-        extremes[group] = farther_from_zero(range.low, range.high);
-        if (format->lowest == -format->highest) // no need for a negative scale
-            extremes[group] = v_abs(extremes[group]);
+        extremes[group] = extreme_of(format, x + group * size);
         block_extreme = farther_from_zero(block_extreme, extremes[group]);
     }
     if (format->scale == SCALE_FP8) // an infinite block scale is how a fit says that the weights are too large

@@ -108,15 +108,21 @@ INLINE BestPair search_pair(const Format *format, Limits limits, const OffsetGro
     return best;
 }
 
+// What a group's levels must span.
+INLINE Range offset_range_of(const Format *format, const vfloat *x) {
+    Range range = range_of(x, format->group_weights);
+    if (format->scale == SCALE_MULTIPLIED) // such offsets cannot be positive
+        range.low = v_min(range.low, v_set(0));
+    return range;
+}
+
 INLINE void fit_scales_and_offsets(const Format *format, const Tuning *tuning, Limits limits, const vfloat *x,
                                    const float *cost, Block *block) {
     const int size = format->group_weights;
     Range ranges[MAX_GROUPS];
     vfloat widest = v_set(0), deepest = v_set(0);
     for (int i = 0; i < group_count(format); i++) {
-        ranges[i] = range_of(x + i * size, size);
-        if (format->scale == SCALE_MULTIPLIED) // such offsets cannot be positive
-            ranges[i].low = v_min(ranges[i].low, v_set(0));
+        ranges[i] = offset_range_of(format, x + i * size);
         widest = v_max(ranges[i].high - ranges[i].low, widest);
         deepest = v_max(-ranges[i].low, deepest);
     }

@@ -37,4 +37,5 @@ typedef struct {
 typedef struct {
     BlockStructure (*structure)(TensorType type);
     bool (*encode)(const FeedbackRows *rows);
+    void (*find_hessians)(const FeedbackRows *rows, float *hessians);
 } FeedbackKernels;

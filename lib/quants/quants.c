@@ -108,6 +108,10 @@ size_t quant_find_non_finite(Isa isa, TensorType type, const void *encoded, size
 BlockStructure block_structure(TensorType type) { return feedback_kernels[0]->structure(type); }
 bool quant_encode_with_feedback(Isa isa, const FeedbackRows *rows) { return feedback_kernels[isa]->encode(rows); }
 
+void feedback_hessians(Isa isa, const FeedbackRows *rows, float *hessians) {
+    feedback_kernels[isa]->find_hessians(rows, hessians);
+}
+
 void quant_rescale(Isa isa, TensorType type, void *encoded, const float *factors, size_t blocks) {
     block_kernels[isa]->rescale(type, encoded, factors, blocks);
 }
