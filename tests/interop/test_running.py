@@ -12,6 +12,7 @@ from programs import ROOT, metadata, run, tensors
 from small_models import CASES, download, make_model, output_gap, save_model
 
 TEXT = ("-f", ROOT / "LICENSE", "-c", 64)
+LONG_TEXT = ("-f", "/usr/share/common-licenses/GPL-3", "-c", 256)
 EXACT = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
 
 
@@ -30,8 +31,11 @@ def final_estimate(*command):
 
 
 def mean_divergence(quant, *flags):
-    text = ("-f", "/usr/share/common-licenses/GPL-3", "-c", 256, "--chunks", 4)
-    return evaluate("-m", quant, "--reference", "model.gguf", *text, *flags)["kld"]["mean"]
+    return evaluate("-m", quant, "--reference", "model.gguf", *LONG_TEXT, "--chunks", 4, *flags)["kld"]["mean"]
+
+
+def perplexity(quant, *flags):
+    return evaluate("-m", quant, *LONG_TEXT, "--chunks", 16, *flags)["perplexity"]["mean"]
 
 
 def assert_same_imatrix(ours, theirs):
@@ -60,8 +64,7 @@ def test_real_models(name):
     run("quantize", "model.gguf", "quant.gguf", "Q8_0")
     assert mean_divergence("quant.gguf") == pytest.approx(mean_divergence("quant.gguf", "--f32"), rel=0.02)
     run("quantize", "--force", "model.gguf", "quant.gguf", "Q4_0")
-    in_bytes, exact = (evaluate("-m", "quant.gguf", *TEXT, *flags)["perplexity"]["mean"] for flags in ((), ("--f32",)))
-    assert in_bytes == pytest.approx(exact, rel=0.01)
+    assert perplexity("quant.gguf") == pytest.approx(perplexity("quant.gguf", "--f32"), rel=0.01)
     Path("quant.gguf").unlink()
     theirs = final_estimate("llama-imatrix", "-m", "model.gguf", *TEXT, "--process-output", "-o", "theirs.gguf")
     assert final_estimate("gguf-imatrix", "-m", "model.gguf", *TEXT, "-o", "ours.gguf") == pytest.approx(
