@@ -7,6 +7,7 @@
 // In such operations.
 #define ENCODING_PER_WEIGHT 3000.0
 #define ENCODING_WITH_ROW_FEEDBACK_PER_WEIGHT 21000.0
+#define ENCODING_THOROUGHLY_PER_WEIGHT 58000.0
 
 // Where the method corrects: two models, and the start of a step again for each group of matrices.
 #define CORRECTING_PASSES 3.5
@@ -14,6 +15,12 @@
 // The experts that one token passes through.
 static double active_experts(const Network *network, const MatrixSensitivity *matrix) {
     return (double)min_u64(matrix->experts, max_u64(network_experts_used(network), 1));
+}
+
+static double encoding_per_weight(Method method) {
+    if (method.corrects)
+        return ENCODING_THOROUGHLY_PER_WEIGHT;
+    return method.feeds_rows ? ENCODING_WITH_ROW_FEEDBACK_PER_WEIGHT : ENCODING_PER_WEIGHT;
 }
 
 CostModel cost_model(const Network *network, const Sensitivity *sensitivity, Method method, size_t tokens) {
@@ -44,7 +51,7 @@ uint64_t cost_of_tensor(const CostModel *model, size_t tensor, size_t results) {
         gathering += columns * columns * INT8_TIME;
 
     // The feedback takes half a product with a square matrix, and the correction up to one and a half more.
-    const double encoding = model->method.feeds_rows ? ENCODING_WITH_ROW_FEEDBACK_PER_WEIGHT : ENCODING_PER_WEIGHT;
+    const double encoding = encoding_per_weight(model->method);
     const double rounding = rows * columns * ((model->method.corrects ? 3 : 1) * columns + encoding);
     const double factoring = FACTORING_TIME * columns * columns * columns / 3;
 

@@ -2,6 +2,7 @@
 // the encoder's own search. Passes with feedback round it, and coordinate descent improves the stretch.
 #include "base/numbers.h"
 #include "quants/feedback_descent.h"
+#include "quants/feedback_hessian.h"
 #include "quants/feedback_pass.h"
 #include "quants/feedback_store.h"
 #include "quants/kernels.h"

@@ -142,31 +142,3 @@ static void descend(const Stretch *stretch, Rounding *best) {
         least = v_min(descent.change, least);
     }
 }
-
-// H = inverse(U U'), so U' H = inverse(U), which is 0 below its diagonal. That gives each row of H from those above.
-static void find_hessian(const float *factor, size_t stride, size_t size, float *hessian) {
-    memset(hessian, 0, size * STRETCH_COLUMNS * sizeof(float));
-    for (size_t i = 0; i < size; i++) {
-        const float inverse_pivot = 1 / factor[i * stride + i];
-        float *row = hessian + i * STRETCH_COLUMNS, above[STRETCH_COLUMNS];
-        for (size_t k = 0; k < i; k++)
-            above[k] = -factor[k * stride + i] * inverse_pivot;
-
-        for (size_t j = 0; j < i; j += SPAN) {
-            vfloat sums[SPAN / LANES] = {0};
-            for (size_t k = 0; k < i; k++) {
-                UNROLL
-                for (size_t part = 0; part < SPAN / LANES; part++)
-                    sums[part] =
-                        v_fma(v_load(hessian + k * STRETCH_COLUMNS + j + part * LANES), v_set(above[k]), sums[part]);
-            }
-            memcpy(row + j, sums, sizeof sums);
-        }
-
-        row[i] = inverse_pivot * inverse_pivot;
-        for (size_t k = 0; k < i; k++) {
-            row[i] += above[k] * row[k];
-            hessian[k * STRETCH_COLUMNS + i] = row[k];
-        }
-    }
-}

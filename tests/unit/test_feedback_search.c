@@ -9,6 +9,7 @@ enum { ROWS = FEEDBACK_ROWS - 3, COLUMNS = 2 * STRETCH_COLUMNS, COUNT = ROWS * C
 typedef struct {
     uint8_t *bytes;
     float *errors;
+    bool accepted;
 } Rounded;
 
 // H is the covariance of an autoregressive process, so column k of its factor gives that process's innovation at k.
@@ -40,7 +41,6 @@ static float *hessians_for(Isa isa, const FeedbackRows *rows) {
     return hessians;
 }
 
-// Has no bytes if the weights are refused.
 static Rounded round_rows(Isa isa, TensorType type, Effort effort, const float *weights) {
     static _Alignas(64) float scratch[FEEDBACK_ROWS * COLUMNS];
     FeedbackRows rows = rows_for(type, effort);
@@ -48,13 +48,14 @@ static Rounded round_rows(Isa isa, TensorType type, Effort effort, const float *
     rows.encoded = NEW(uint8_t, type_bytes(type, COUNT));
     rows.scratch = scratch;
     rows.hessians = hessians_for(isa, &rows);
-    return quant_encode_with_feedback(isa, &rows) ? (Rounded){rows.encoded, rows.values} : (Rounded){0};
+    const bool accepted = quant_encode_with_feedback(isa, &rows);
+    return (Rounded){.bytes = rows.encoded, .errors = rows.values, .accepted = accepted};
 }
 
 // trace(E H E') of what the bytes decode to.
 static double output_error(TensorType type, Effort effort, const float *weights) {
     const Rounded rounded = round_rows(best_isa(), type, effort, weights);
-    assert_non_null(rounded.bytes);
+    assert_true(rounded.accepted);
     const float *values = decoded(best_isa(), type, rounded.bytes, COUNT);
     double total = 0;
     for (size_t row = 0; row < COUNT; row += COLUMNS) {
@@ -135,7 +136,7 @@ static void zeros_stay_zeros_and_what_is_not_finite_is_refused(void **state) {
         weights[COUNT - 1] = 0;
         assert_true(output_error(type, EFFORT_NORMAL, weights) < 1e-20);
         weights[COUNT - 1] = NAN;
-        assert_null(round_rows(best_isa(), type, EFFORT_NORMAL, weights).bytes);
+        assert_false(round_rows(best_isa(), type, EFFORT_NORMAL, weights).accepted);
     }
 }
 
