@@ -1,15 +1,20 @@
-"""Calibration and held-out text, cut from Debian's fortunes, python3.11-doc and libpython3.11-stdlib."""
+"""Broad text for an imatrix, and five kinds of held-out text, cut from Debian's packages."""
 
+import gzip
 import re
 from pathlib import Path
 
 FORTUNES = Path("/usr/share/games/fortunes")
 MANUAL = Path("/usr/share/doc/python3.11/html/_sources")
 LIBRARY = Path("/usr/lib/python3.11")
-HELD_OUT_KINDS = ("prose", "code", "chat")
+NOVEL = Path("/usr/share/gocode/src/github.com/klauspost/compress/testdata/Mark.Twain-Tom.Sawyer.txt")
+GIT_MANUAL = Path("/usr/share/doc/git-doc/user-manual.txt")
+DEBIAN_REFERENCE = Path("/usr/share/debian-reference")
+HELD_OUT_KINDS = ("literary", "technical", "code", "chat", "german")
+HELD_OUT_CHARACTERS = 80000
 
 
-def prose(*names: str) -> str:
+def quotations(*names: str) -> str:
     return "".join((FORTUNES / name).read_text() for name in names).replace("\n%\n", "\n\n")
 
 
@@ -27,17 +32,37 @@ def chat(*names: str) -> str:
     )
 
 
+def translated_manual(language: str) -> str:
+    """From the preface on, without the indentation."""
+    text = gzip.decompress((DEBIAN_REFERENCE / f"debian-reference.{language}.txt.gz").read_bytes()).decode()
+    return re.sub(r"[ \xa0]+", " ", text[text.rindex("\n1.1.1.") :])
+
+
+def broad_text() -> str:
+    return "".join(
+        (
+            quotations("science")[:10000],
+            quotations("literature")[:10000],
+            (MANUAL / "tutorial/classes.rst.txt").read_text()[:12000],
+            code("shutil.py")[:12000],
+            chat("library")[:12000],
+            translated_manual("de")[:5000],
+            translated_manual("fr")[:3000],
+            quotations("es/vida.fortunes")[:3000],
+            translated_manual("ja")[:1000],
+        )
+    )
+
+
 def write_texts(folder: Path) -> None:
-    """Writes calibration.txt and one file for each held-out kind. No source is in both."""
-    tutorial = (MANUAL / "tutorial/classes.rst.txt").read_text()
-    texts = {
-        "calibration": prose("science")[:30000]
-        + tutorial[:15000]
-        + code("shutil.py")[:15000]
-        + chat("library")[:15000],
-        "prose": prose("literature", "wisdom"),
+    """Writes calibration.txt and one file for each held-out kind. No document is in both."""
+    held_out = {
+        "literary": NOVEL.read_text()[40000:],
+        "technical": GIT_MANUAL.read_text()[20000:],
         "code": code("argparse.py", "tarfile.py"),
         "chat": chat("design", "general"),
+        "german": quotations("de/anekdoten", "de/witze"),
     }
-    for name, text in texts.items():
-        (folder / f"{name}.txt").write_text(text[:80000])
+    (folder / "calibration.txt").write_text(broad_text())
+    for name, text in held_out.items():
+        (folder / f"{name}.txt").write_text(text[:HELD_OUT_CHARACTERS])

@@ -14,7 +14,10 @@ entries_of() {
     ci) echo g++:c++ groff-base:groff zsh:zsh clang:clang clang-format:clang-format clang-tidy:clang-tidy libomp-dev:- shellcheck:shellcheck \
         python3-venv:- ;;
     fuzz) echo clang:clang libomp-dev:- libclang-rt-dev:- ;;
-    texts) echo fortunes:- python3.11-doc:- libpython3.11-stdlib:- ;;
+    texts)
+        echo fortunes:- fortunes-de:- fortunes-es:- python3.11-doc:- libpython3.11-stdlib:- git-doc:-
+        echo debian-reference-de:- debian-reference-fr:- debian-reference-ja:- golang-github-klauspost-compress-dev:-
+        ;;
     arm64) echo gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:- qemu-user:qemu-aarch64 libgomp1:arm64:-
         for entry in $(entries_of build) $(entries_of test); do
             case $entry in *@*) echo "${entry%:*}:arm64:-" ;; esac
