@@ -5,7 +5,7 @@ set -eu
 allowed=
 status=0
 for folder in base jinja simd quants gguf execution stream engine architecture model tokenizer import loadable lora \
-    inspect recipe write network calibrate job options api; do
+    inspect recipe write network generate calibrate job options api; do
     allowed="${allowed:+$allowed|}$folder"
     if grep -rn '^#include "' "lib/$folder" | grep -Ev "\"($allowed|codebooks|architectures)/"; then
         status=1

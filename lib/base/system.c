@@ -7,9 +7,18 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 int system_default_threads(void) {
     return (int)min_u64(min_u64((uint64_t)omp_get_max_threads(), cgroup_cpu_quota("/proc/self")), MAX_THREADS);
+}
+
+uint64_t system_memory(void) {
+    struct rlimit own = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &own);
+    const uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return min_u64(min_u64(installed, own.rlim_cur), cgroup_memory_limit("/proc/self"));
 }
 
 void *system_allocate(size_t bytes) {

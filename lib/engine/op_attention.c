@@ -23,6 +23,7 @@ typedef struct {
     bool across_heads;
 
     size_t key_head, first_key, keys;
+    const float *key_rows, *value_rows;
     size_t stride;  // of the rows of these two, which are [keys, queries]
     float *weights; // P
     float *slopes;  // of the cap, for the gradient
@@ -42,6 +43,21 @@ static Span visible_keys(const gk_tensor *node, size_t token) {
     return (Span){.first = first, .count = end - first};
 }
 
+// A KV cache in another type is decoded.
+static const float *floats_of(const Block *block, const gk_tensor *x, Worker *worker) {
+    const size_t start =
+        block->key_head * x->strides[1] + block->first_key * x->strides[2] + block->sequence * x->strides[3];
+    const char *rows = (const char *)x->data + type_bytes(x->type, start);
+    if (x->type == TYPE_F32)
+        return (const float *)rows;
+
+    const size_t count = (block->keys - 1) * x->strides[2] + node_columns(x);
+    float *values = worker_scratch(worker, count * sizeof(float));
+    TRY(values);
+    quant_decode(worker->isa, x->type, rows, values, count);
+    return values;
+}
+
 // Completes a block whose queries are set.
 static bool start_block(Block *block, Worker *worker) {
     const gk_tensor *node = block->node;
@@ -53,6 +69,8 @@ static bool start_block(Block *block, Worker *worker) {
 
     const size_t bytes = block->queries * block->stride * sizeof(float);
     worker->scratch_in_use = 0;
+    TRY(block->key_rows = floats_of(block, node->inputs[KEYS], worker));
+    TRY(block->value_rows = floats_of(block, node->inputs[VALUES], worker));
     TRY(block->weights = worker_scratch(worker, bytes));
     if (node->inputs[UPSTREAM])
         TRY(block->slopes = worker_scratch(worker, bytes));
@@ -68,7 +86,7 @@ static Block block_of_tokens(const gk_tensor *node, size_t sequence, size_t head
 static Operand rows_of(const Block *block, int input) {
     const gk_tensor *x = block->node->inputs[input];
     if (input == KEYS || input == VALUES)
-        return operand_of_rows(float_at(x, block->key_head, block->first_key, block->sequence), x->strides[2]);
+        return operand_of_rows(input == KEYS ? block->key_rows : block->value_rows, x->strides[2]);
     return operand_of_rows(float_at(x, block->head, block->token, block->sequence),
                            x->strides[block->across_heads ? 1 : 2]);
 }
@@ -256,6 +274,11 @@ static void attention_backward(gk_tensor *node, gk_tensor *upstream, gk_tensor *
     gradients[VALUES] = gk_slice(by_key, 0, group_size + key_size, value_size);
 }
 
+static gk_tensor *readable_rows(gk_tensor *x) {
+    const bool is_compact_cache = x->type == TYPE_BF16 && x->strides[0] == 1 && x->strides[2] <= x->strides[1];
+    return is_compact_cache ? x : node_float_rows(x);
+}
+
 gk_tensor *gk_attention(gk_tensor *queries, gk_tensor *keys, gk_tensor *values, const gk_attention_settings *settings) {
     static const Operation operation = {
         .name = "attention", .run = run_attention, .backward = attention_backward, .count_units = count_blocks};
@@ -273,9 +296,8 @@ gk_tensor *gk_attention(gk_tensor *queries, gk_tensor *keys, gk_tensor *values, 
         .scale = settings->scale > 0 ? settings->scale : 1 / sqrtf((float)node_columns(keys)),
         .cap = settings->cap,
     };
-    return node_new(
-        (gk_tensor){.operation = &operation,
-                    .shape = shape_with(queries->shape, 0, node_columns(values)),
-                    .inputs = {node_float_rows(queries), node_float_rows(keys), node_float_rows(values), sinks},
-                    .attention = parameters});
+    return node_new((gk_tensor){.operation = &operation,
+                                .shape = shape_with(queries->shape, 0, node_columns(values)),
+                                .inputs = {node_float_rows(queries), readable_rows(keys), readable_rows(values), sinks},
+                                .attention = parameters});
 }

@@ -2,11 +2,21 @@
 #include "engine/node.h"
 
 enum { SOURCE, STATE };
+enum { NAN_BYTE = 0xff };
 
 static const Operation state_input = {.name = "state"};
 
 gk_tensor *gk_state(gk_graph *graph, gk_shape shape, float *data) { // NOLINT(readability-non-const-parameter)
     return node_add(graph, (gk_tensor){.operation = &state_input, .shape = shape, .data = data, .external = true});
+}
+
+gk_tensor *node_kv_cache(gk_graph *graph, TensorType type, gk_shape shape, void *data) {
+    gk_tensor *node = gk_state(graph, shape, data);
+    TRY(node);
+    node->type = type;
+    node->strides[2] = node_columns(node);
+    node->strides[1] = node_columns(node) * node_size(node, 2);
+    return node;
 }
 
 bool node_is_state(const char *operation, const gk_tensor *node) {
@@ -24,10 +34,19 @@ static size_t count_source_matrices(const gk_tensor *node) {
 static bool run_store(const gk_tensor *node, size_t matrix, size_t end, Worker *worker) {
     const gk_tensor *x = node->inputs[SOURCE];
     const size_t axis2 = matrix % node_size(x, 2), axis3 = matrix / node_size(x, 2);
-    const size_t skipped = node->along.first * node->strides[node->along.axis];
-    const size_t row_bytes = node_columns(x) * sizeof(float);
-    for (size_t row = 0; row < x->shape.size[1]; row++)
-        memcpy(float_at(node, row, axis2, axis3) + skipped, float_at(x, row, axis2, axis3), row_bytes);
+    const size_t start =
+        node->along.first * node->strides[node->along.axis] + axis2 * node->strides[2] + axis3 * node->strides[3];
+    for (size_t row = 0; row < x->shape.size[1]; row++) {
+        const float *values = float_at(x, row, axis2, axis3);
+        char *out = (char *)node->data + type_bytes(node->type, start + row * node->strides[1]);
+        const EncodeTask task = {
+            .type = node->type, .values = values, .rows = 1, .columns = node_columns(x), .encoded = out};
+        size_t bad = 0;
+        if (node->type == TYPE_F32)
+            memcpy(out, values, node_columns(x) * sizeof(float));
+        else if (!quant_encode(worker->isa, &task, &bad))
+            memset(out, NAN_BYTE, type_bytes(node->type, node_columns(x))); // so that it shows in the step's result
+    }
     return true;
 }
 
@@ -44,6 +63,7 @@ gk_tensor *gk_store(gk_tensor *state, gk_tensor *x, int axis, size_t first) {
                                            .shape = shape_with(state->shape, axis, first + count),
                                            .inputs = {[SOURCE] = x, [STATE] = state},
                                            .along = {.axis = axis, .first = first},
+                                           .type = state->type,
                                            .data = state->data,
                                            .external = true});
     TRY(node);

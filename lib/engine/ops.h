@@ -2,9 +2,14 @@
 #pragma once
 
 #include "engine/graph.h"
+#include "quants/types.h"
 
 // F32, with the values of each row side by side. Copies only if it must.
 gk_tensor *node_float_rows(gk_tensor *x);
+
+// As gk_state for [size, heads, tokens, sequences], in F32 or BF16. Each head's tokens lie together, since attention
+// reads them together.
+gk_tensor *node_kv_cache(gk_graph *graph, TensorType type, gk_shape shape, void *data);
 
 // For each row of logits, a random gradient whose covariance is the Fisher information of their softmax. `signs` is one
 // long row of 1 and -1, and the I32 `starts` say where in it each row's own signs begin.

@@ -1,81 +1,36 @@
-// Opens the network and the text of an analysis, and shares the text out among its stages.
+// Opens the network and the text of an analysis, and says what is left to do.
 #include "job/analysis.h"
 
 #include "calibrate/distill.h"
+#include "job/analysis_text.h"
 #include "loadable/loadable.h"
 #include "network/open.h"
 #include "stream/ops.h"
-
-enum {
-    // More held-out text can confirm a smaller improvement from distilling, and leaves less to learn from.
-    HOLD_OUT_ONE_CHUNK_IN = 10,
-    MAX_HELD_OUT_TOKENS = 4096,
-};
 
 static void fingerprint_settings(Analysis *analysis) {
     const uint64_t settings[] = {analysis->effort, analysis->options.distill};
     fingerprint_add_model(&analysis->inputs, &analysis->original->model);
     fingerprint_add(&analysis->inputs, settings, sizeof settings);
-    fingerprint_add_chunks(&analysis->inputs, analysis->chunks);
-    fingerprint_add_chunks(&analysis->inputs, analysis->held_out);
+    fingerprint_add_chunks(&analysis->inputs, analysis->text);
 }
 
-static void swap_chunks(Chunks chunks, size_t first, size_t second) {
-    int32_t *a = chunks.tokens + first * chunks.length, *b = chunks.tokens + second * chunks.length;
-    for (size_t i = 0; i < chunks.length; i++) {
-        const int32_t token = a[i];
-        a[i] = b[i];
-        b[i] = token;
-    }
-}
-
-// Moves evenly spaced chunks to the end, so that they are like the rest.
-static bool hold_out(Analysis *analysis) {
-    const Chunks all = analysis->chunks;
-    if (all.count < 2)
-        FAIL(analysis->error, "%s: too little text: --distill needs two chunks, so that one can judge it",
-             analysis->text_names);
-
-    const size_t count =
-        min_u64(divide_up(all.count, HOLD_OUT_ONE_CHUNK_IN), divide_up(MAX_HELD_OUT_TOKENS, all.length));
-    const size_t kept = all.count - count;
-    for (size_t i = 0; i < count; i++)
-        swap_chunks(all, (2 * i + 1) * kept / (2 * count), kept + i); // the middle of the i-th stretch
-
-    analysis->chunks = chunks_slice(all, 0, kept);
-    analysis->held_out = chunks_slice(all, kept, count);
-    return true;
-}
-
-// Moves evenly spaced chunks with about this many tokens to the front. 0 stands for all.
-static Chunks sample_chunks(Chunks all, size_t tokens) {
-    const size_t count = tokens ? min_u64(divide_up(tokens, all.length), all.count) : all.count;
-    for (size_t i = 0; i < count; i++)
-        swap_chunks(all, i, i * all.count / count);
-    return chunks_slice(all, 0, count);
-}
-
-bool analysis_open(Analysis *analysis, const Model *source, const char *path) {
+bool analysis_open(Analysis *analysis, const Model *source, const char *path, Isa isa) {
     Arena *arena = analysis->arena;
     Error *error = analysis->error;
-    ChunkOptions *text = &analysis->options.text;
-    text->parse_special = true;
-    TRY(analysis->text_names = path_base_names(arena, &text->paths, error));
-
     if (!model_check_complete(arena, source, error))
         FAIL_WITHIN(error, "%s", path);
-    analysis->original = network_open(arena, source, path, chunk_length_of(text), error);
+    analysis->original = network_open(arena, source, path, chunk_length_of(&analysis->options.text), error);
     if (!analysis->original)
         RETURN_FAILURE_AFTER(
             error_append(error, "; without --calibrate it can still be quantized, with --imatrix too"));
 
-    TRY(read_text(arena, analysis->original, text, &analysis->chunks, analysis->notes, error));
-    if (analysis->options.distill)
-        TRY(hold_out(analysis));
+    TRY(analysis_plan_text(analysis, isa));
     fingerprint_settings(analysis);
 
     analysis->method = method_of(analysis->effort);
-    const Chunks measured = sample_chunks(analysis->chunks, analysis->method.sensitivity_tokens);
+    const size_t tokens = analysis->method.sensitivity_tokens;
+    const Chunks measured =
+        chunks_slice(analysis->chunks, 0, tokens ? divide_up(tokens, analysis->chunks.length) : SIZE_MAX);
     TRY(sensitivity_lay_out(arena, analysis->original, measured, analysis->method, &analysis->sensitivity, error));
     analysis->costs =
         cost_model(analysis->original, &analysis->sensitivity, analysis->method, chunks_tokens(analysis->chunks));
@@ -109,6 +64,9 @@ uint64_t analysis_work(const Analysis *analysis, size_t missing_results) {
     uint64_t work = 0;
     for (size_t i = 0; runs && i < network->model.tensors.count; i++)
         work += runs * cost_of_tensor(&analysis->costs, i, missing_results / runs);
+
+    if (own_text_is_wanted(&analysis->own_text))
+        work += generator_work(&analysis->own_text.generator, 0);
 
     uint64_t tokens = 0;
     if (analysis->options.distill)

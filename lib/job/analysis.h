@@ -7,11 +7,21 @@
 #include "recipe/importance.h"
 
 typedef struct {
-    ChunkOptions text;  // no path means no calibration
+    ChunkOptions text; // the user's, if it has any path
+    bool self_calibrates;
+    struct {
+        uint64_t value;
+        bool is_given;
+    } own_tokens;
+    OwnTextOptions own_text;
     const char *folder; // kept for reuse; by default one beside the output, which is removed on success
     bool distill;
     bool only; // write no model
 } AnalysisOptions;
+
+static inline bool analysis_is_wanted(const AnalysisOptions *options) {
+    return options->text.paths.count || options->self_calibrates;
+}
 
 typedef struct {
     Arena *arena;
@@ -19,9 +29,12 @@ typedef struct {
     Effort effort;
     Method method;
     Network *original;
-    Chunks chunks, held_out;
-    Fingerprint inputs; // the model, the text and the options
-    uint64_t id;        // of all that decides the sensitivities
+    Destination destination; // of the saved text
+    OwnText own_text;
+    Chunks text;             // all of it, with zeros where it has not been generated yet
+    Chunks chunks, held_out; // its two parts
+    Fingerprint inputs;      // the model, the text and the options
+    uint64_t id;             // of all that decides the sensitivities
     const char *folder, *text_names;
     bool has_saved_work; // the folder holds some job's
     Sensitivity sensitivity;
@@ -31,7 +44,7 @@ typedef struct {
 } Analysis;
 
 // Opens the network and the text.
-bool analysis_open(Analysis *analysis, const Model *source, const char *path);
+bool analysis_open(Analysis *analysis, const Model *source, const char *path, Isa isa);
 // Gives the tensors their measured importance, if that is known.
 bool analysis_share_importance(const Analysis *analysis, Importance *importance);
 // Whether one pass over the text serves all the outputs.

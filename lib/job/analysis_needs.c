@@ -115,7 +115,8 @@ bool analysis_needs(const Analysis *analysis, const Calibrated *largest, size_t 
     TRY(timed);
 
     const double operations = (double)analysis_work(analysis, missing_results) * analysis->costs.operations_per_unit;
-    *needs = (Needs){.memory = count_memory(analysis, execution->threads),
+    *needs = (Needs){.memory =
+                         max_u64(count_memory(analysis, execution->threads), analysis->own_text.generator.waves.memory),
                      .scratch = count_scratch(analysis, largest, missing_results),
                      .seconds = PASS_TIME_PER_GEMM_TIME * operations * seconds_per_operation};
     return true;

@@ -9,7 +9,7 @@
 #define COARSE_BITS_PER_WEIGHT 6
 // What more models may take, so that one run of the reference's head serves them all.
 #define GROUP_BYTES (384 * MIB)
-enum { LARGEST_GROUP = 16 };
+enum { LARGEST_GROUP = 16, USUAL_OWN_TOKENS = 8192 };
 
 // Models take turns in these batches, a group at a time.
 typedef struct {
@@ -64,9 +64,12 @@ static bool use_stored_text(Arena *arena, EvalJob *job, Error *error) {
 }
 
 bool eval_job_plan(Arena *arena, const EvalOptions *options, const Execution *execution, EvalJob *job, Error *error) {
-    *job = (EvalJob){.options = *options, .notes = {.arena = arena, .allowed = options->allowed_warnings}};
+    *job = (EvalJob){.options = *options,
+                     .notes = {.arena = arena, .allowed = options->allowed_warnings},
+                     .own_text.generator.purpose = PURPOSE_EVALUATION};
     TextRunOptions *run = &job->options.run;
     TRY(destination_check_usage(&run->destination, error));
+    TRY(check_text_usage(run, !run->text.paths.count && !options->reads_logits, error));
     for (size_t i = 0; i < run->text.paths.count; i++)
         TRY_APPEND(arena, &run->destination.other_inputs, error, run->text.paths.items[i]);
 
@@ -83,7 +86,9 @@ bool eval_job_plan(Arena *arena, const EvalOptions *options, const Execution *ex
     if (options->reads_logits)
         TRY(use_stored_text(arena, job, error));
     else
-        TRY(read_text(arena, first_network(job), &run->text, &job->chunks, &job->notes, error));
+        TRY(plan_text(arena, first_network(job), run, USUAL_OWN_TOKENS, execution->isa, &job->own_text, &job->chunks,
+                      &job->notes, error));
+    job->has_text = !own_text_is_wanted(&job->own_text);
 
     TRY(eval_job_check_outputs(arena, job, error));
     if (run->strict)
@@ -168,6 +173,7 @@ static size_t group_size(const EvalJob *job, uint64_t batch_bytes) {
 }
 
 bool eval_job_run(Arena *arena, EvalJob *job, const Execution *execution, Error *error) {
+    TRY(eval_job_complete_text(arena, job, execution, error));
     const Chunks all = job->chunks;
     Network *widest = first_network(job);
     size_t steps = job->reference ? network_steps(job->reference) : 0;

@@ -26,6 +26,8 @@ typedef struct {
     Evaluated *models;
     Network *reference;
     Chunks chunks;
+    OwnText own_text;
+    bool has_text; // the chunks hold their tokens
     LogitsFile logits;
     SideFile logits_output, page; // without a path if they are not wanted
     Fingerprint fingerprint;      // for the page
@@ -44,3 +46,5 @@ bool eval_job_run(Arena *arena, EvalJob *job, const Execution *execution, Error 
 // For the files that carry it out.
 
 bool eval_job_check_outputs(Arena *arena, EvalJob *job, Error *error);
+// Lets the model write the text, if none was given.
+bool eval_job_complete_text(Arena *arena, EvalJob *job, const Execution *execution, Error *error);

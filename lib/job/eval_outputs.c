@@ -1,19 +1,33 @@
 // Decides, before the work, whether an evaluation may write its file of logits and its page.
 #include "job/eval_job.h"
 
+#include "base/numbers.h"
 #include "stream/ops.h"
 
 static bool logits_fit(Arena *arena, const SideFile *side) {
     const EvalJob *job = side->context;
     Error ignored;
     const InputFile *file = input_open(arena, side->path, &ignored);
-    return file && logits_file_fits(file, job->models[0].network->vocabulary, job->chunks);
+    const size_t vocabulary = job->models[0].network->vocabulary;
+    if (!job->has_text)
+        return file && file->status.size == logits_file_size(vocabulary, job->chunks);
+    return file && logits_file_fits(file, vocabulary, job->chunks);
 }
 
 static bool check_logits(Arena *arena, EvalJob *job, Error *error) {
     const uint64_t size = logits_file_size(job->models[0].network->vocabulary, job->chunks);
     job->logits_output = (SideFile){.path = job->options.logits_path, .is_own_result = logits_fit, .context = job};
     return side_file_check(arena, &job->logits_output, size, &job->options.run.destination, error);
+}
+
+bool eval_job_complete_text(Arena *arena, EvalJob *job, const Execution *execution, Error *error) {
+    if (job->has_text)
+        return true;
+    TRY(own_text_make(arena, &job->own_text, execution, error));
+    job->has_text = true;
+    if (job->logits_output.path)
+        TRY(check_logits(arena, job, error));
+    return true;
 }
 
 // The models, and then any reference.
@@ -31,6 +45,11 @@ static bool check_page(Arena *arena, EvalJob *job, Error *error) {
 bool eval_job_check_outputs(Arena *arena, EvalJob *job, Error *error) {
     const EvalOptions *options = &job->options;
     const bool writes_logits = options->logits_path && !options->reads_logits;
+    const char *others[] = {options->logits_path, options->page_path}, *saved = options->run.own_text.save_path;
+    for (size_t i = 0; saved && i < COUNT_OF(others); i++)
+        if (others[i] && paths_are_one_name(saved, others[i]))
+            FAIL_USAGE(error, "--save-text names the same file as another output");
+
     if (writes_logits)
         TRY(check_logits(arena, job, error));
     if (!options->page_path)

@@ -5,7 +5,7 @@
 #include "calibrate/imatrix_file.h"
 #include "calibrate/imatrix_gather.h"
 
-enum { FIRST_BATCH_TOKENS = 2048 };
+enum { FIRST_BATCH_TOKENS = 2048, OWN_TOKENS_PER_WIDTH = 8 };
 
 static bool has_own_fingerprint(Arena *arena, const SideFile *side) {
     Imatrix imatrix;
@@ -76,15 +76,21 @@ static bool check_earlier_entries(const ImatrixJob *job, Error *error) {
 
 bool imatrix_job_plan(Arena *arena, const ImatrixOptions *options, const Execution *execution, ImatrixJob *job,
                       Error *error) {
-    *job = (ImatrixJob){.options = *options, .notes = {.arena = arena, .allowed = options->allowed_warnings}};
+    *job = (ImatrixJob){.options = *options,
+                        .notes = {.arena = arena, .allowed = options->allowed_warnings},
+                        .own_text.generator.purpose = PURPOSE_CALIBRATION};
     TextRunOptions *run = &job->options.run;
     TRY(destination_check_usage(&run->destination, error));
+    TRY(check_text_usage(run, options->model && !run->text.paths.count, error));
+    if (run->own_text.save_path && paths_are_one_name(run->own_text.save_path, options->output))
+        FAIL_USAGE(error, "--save-text names the same file as the imatrix");
 
     if (options->model) {
         TRY(job->network = open_network(arena, options->model, run, execution, &job->notes, error));
-        TRY(read_text(arena, job->network, &run->text, &job->chunks, &job->notes, error));
         for (size_t i = 0; i < run->text.paths.count; i++)
             TRY_APPEND(arena, &run->destination.other_inputs, error, run->text.paths.items[i]);
+        TRY(plan_text(arena, job->network, run, OWN_TOKENS_PER_WIDTH * job->network->width, execution->isa,
+                      &job->own_text, &job->chunks, &job->notes, error));
         job->totals.chunk_size = job->chunks.length;
     }
     for (size_t i = 0; i < options->earlier_files.count; i++) {
@@ -96,6 +102,8 @@ bool imatrix_job_plan(Arena *arena, const ImatrixOptions *options, const Executi
         TRY(check_earlier_entries(job, error));
         for (size_t i = 0; i < run->text.paths.count; i++)
             TRY_APPEND(arena, &job->totals.datasets, error, path_base_name(run->text.paths.items[i]));
+        if (own_text_is_wanted(&job->own_text))
+            TRY_APPEND(arena, &job->totals.datasets, error, OWN_TEXT_NAME);
         fingerprint_settings(job);
     } else if (options->output) {
         TRY(make_bytes(arena, job, &job->combined, error));
@@ -192,6 +200,7 @@ static bool note_unused_experts(ImatrixJob *job, Error *error) {
 }
 
 bool imatrix_job_run(Arena *arena, ImatrixJob *job, const Execution *execution, Error *error) {
+    TRY(own_text_make(arena, &job->own_text, execution, error));
     if (!job->network) {
         TRY(save(job, 0, error));
     } else if (!gather(arena, job, execution, error)) {

@@ -18,6 +18,7 @@ typedef struct {
     ImatrixOptions options;
     Network *network;
     Chunks chunks;
+    OwnText own_text;
     ActivationTotals totals;
     Scores scores;
     Fingerprint fingerprint; // of a job that runs a model

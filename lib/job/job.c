@@ -3,6 +3,8 @@
 
 #include "base/numbers.h"
 #include "job/analysis_run.h"
+#include "job/analysis_text.h"
+#include "job/output_checks.h"
 #include "job/outputs.h"
 #include "job/recipe_file.h"
 #include "job/source.h"
@@ -115,12 +117,15 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
                                .effort = options->recipe.effort,
                                .notes = &job->notes,
                                .error = error};
-    if (options->analysis.text.paths.count)
-        TRY(analysis_open(&job->analysis, &job->source, options->input));
+    if (analysis_is_wanted(&options->analysis)) {
+        TRY(job_side_destination(arena, job, &job->analysis.destination, error));
+        TRY(analysis_open(&job->analysis, &job->source, options->input, execution->isa));
+    }
     if (job->output_count > 1)
         TRY(share_tensors(arena, &job->source, error));
 
     TRY(job_plan_outputs(arena, job, &job->recipe_options.execution, error));
+    TRY(job_check_side_path(job, "--save-text", options->analysis.own_text.save_path, error));
     for (size_t i = 0; i < job->output_count && !job->analysis.folder; i++)
         if (job->outputs[i].is_calibrated)
             TRY(analysis_choose_folder(&job->analysis, job->outputs[i].path));
@@ -178,6 +183,10 @@ static bool analyse(Arena *arena, Job *job, const Execution *execution, Error *e
     Progress progress = {.execution = execution,
                          .total = analysis_work(analysis, missing_results(job)),
                          .per_unit = network_steps(analysis->original)};
+    TRY(analysis_complete_text(analysis, &progress));
+    if (!missing_results(job))
+        return true;
+
     if (!analysis->sensitivity.file) {
         job->divergences = NULL; // they were estimates
         TRY(analysis_measure(analysis, &progress));
@@ -202,7 +211,8 @@ static void remove_work(const Job *job) {
 }
 
 bool job_analyse(Arena *arena, Job *job, const Execution *execution, Error *error) {
-    if (job->options->dry_run || !missing_results(job))
+    const bool saves_text = calibrates(job) && job->analysis.own_text.saved.path;
+    if (job->options->dry_run || (!missing_results(job) && !saves_text))
         return true;
     if (!analyse(arena, job, execution, error)) {
         analysis_abandon(&job->analysis);

@@ -62,3 +62,19 @@ bool job_check_outputs(Arena *arena, Job *job, const Execution *execution, Error
         return false;
     return notes_add(&job->notes, NOTE_WARNING, error, "a real run would stop: %s", error->message);
 }
+
+bool job_side_destination(Arena *arena, const Job *job, Destination *destination, Error *error) {
+    const Destination *given = &job->options->destination;
+    *destination = (Destination){.force = given->force, .no_clobber = given->no_clobber};
+    for (size_t i = 0; i < given->other_inputs.count; i++)
+        TRY_APPEND(arena, &destination->other_inputs, error, given->other_inputs.items[i]);
+    return destination_add_inputs(arena, destination, &job->source, error);
+}
+
+bool job_check_side_path(const Job *job, const char *option, const char *path, Error *error) {
+    for (const Plan *plan = job->plans; path && plan < job->plans + job->output_count; plan++)
+        for (size_t i = 0; i < plan->shards.count; i++)
+            if (paths_are_one_name(path, plan->shards.items[i].path))
+                FAIL_USAGE(error, "%s names the same file as OUT", option);
+    return true;
+}

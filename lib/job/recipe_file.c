@@ -1,6 +1,8 @@
 // Saves an output's types as rules that --tensor-type-file reads.
 #include "job/recipe_file.h"
 
+#include "job/output_checks.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -53,14 +55,9 @@ static bool expect_recipe(Arena *arena, Job *job, Error *error) {
 
 bool job_check_recipe_file(Arena *arena, Job *job, Error *error) {
     const JobOptions *options = job->options;
-    for (size_t i = 0; i < job->plans[0].shards.count; i++)
-        if (paths_are_one_name(options->recipe_path, job->plans[0].shards.items[i].path))
-            FAIL_USAGE(error, "--save-recipe names the same file as OUT");
-
-    Destination destination = {.force = options->destination.force, .no_clobber = options->destination.no_clobber};
-    for (size_t i = 0; i < options->destination.other_inputs.count; i++)
-        TRY_APPEND(arena, &destination.other_inputs, error, options->destination.other_inputs.items[i]);
-    TRY(destination_add_inputs(arena, &destination, &job->source, error));
+    Destination destination;
+    TRY(job_check_side_path(job, "--save-recipe", options->recipe_path, error));
+    TRY(job_side_destination(arena, job, &destination, error));
 
     TRY(expect_recipe(arena, job, error));
     job->recipe =

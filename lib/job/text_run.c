@@ -1,6 +1,7 @@
 // Opens the networks and the text of a run.
 #include "job/text_run.h"
 
+#include "base/numbers.h"
 #include "network/open.h"
 
 Network *open_network(Arena *arena, const char *path, TextRunOptions *options, const Execution *execution, Notes *notes,
@@ -22,19 +23,49 @@ Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error) {
     return tokenizer;
 }
 
+bool check_chunk_length(const Network *network, size_t length, Notes *notes, Error *error) {
+    TRY(chunks_check_length(length, error));
+    const size_t context = network->spec.context_length;
+    if (length <= context)
+        return true;
+    return notes_add(notes, NOTE_WARNING, error, "chunks of %zu tokens are longer than the model's context of %zu",
+                     length, context);
+}
+
 bool read_text(Arena *arena, const Network *network, const ChunkOptions *options, Chunks *chunks, Notes *notes,
                Error *error) {
     Tokenizer *tokenizer = open_tokenizer(arena, network, error);
     TRY(tokenizer);
     ChunkOptions noting = *options;
     noting.notes = notes;
-    TRY(chunks_read(tokenizer, &noting, chunks, error));
+    return chunks_read(tokenizer, &noting, chunks, error);
+}
 
-    const size_t context = network->spec.context_length;
-    if (chunks->length <= context)
-        return true;
-    return notes_add(notes, NOTE_WARNING, error, "chunks of %zu tokens are longer than the model's context of %zu",
-                     chunks->length, context);
+bool plan_text(Arena *arena, const Network *network, TextRunOptions *options, size_t usual_tokens, Isa isa,
+               OwnText *own, Chunks *chunks, Notes *notes, Error *error) {
+    const ChunkOptions *text = &options->text;
+    const size_t length = chunk_length_of(text);
+    TRY(check_chunk_length(network, length, notes, error));
+    if (text->paths.count)
+        return read_text(arena, network, text, chunks, notes, error);
+
+    *chunks = (Chunks){.length = length, .count = text->most ? text->most : divide_up(usual_tokens, length)};
+    if (chunks->count > MOST_OWN_TOKENS / length)
+        FAIL_USAGE(error, "at most %d tokens can be generated", MOST_OWN_TOKENS);
+    TRY(chunks->tokens = ARENA_NEW(arena, int32_t, chunks_tokens(*chunks), error));
+    own->generator.chunks = *chunks;
+    own->destination = &options->destination;
+    TRY(own_text_plan(arena, network, options->own_text, isa, own, error));
+    return notes_add(notes, NOTE_INFO, error, "no text was given, so %s will write %zu tokens, in about %s of memory",
+                     network->path, chunks_tokens(*chunks), text_from_size(own->generator.waves.memory).text);
+}
+
+bool check_text_usage(const TextRunOptions *options, bool generates, Error *error) {
+    if (generates && options->text.skipped)
+        FAIL_USAGE(error, "--from-chunk needs -f TEXT");
+    if (!generates && (options->own_text.save_path || options->own_text.memory))
+        FAIL_USAGE(error, "--save-text and --generation-memory are for a text that the model writes, in place of -f");
+    return true;
 }
 
 gk_graph *start_run_graph(Arena *arena, const TextRunOptions *options, const Execution *execution, Error *error) {

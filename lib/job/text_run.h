@@ -3,6 +3,7 @@
 
 #include "engine/graph.h"
 #include "import/import.h"
+#include "job/own_text.h"
 #include "lora/merge.h"
 #include "network/batch.h"
 #include "write/side_file.h"
@@ -13,7 +14,8 @@ typedef struct {
 } Adapters;
 
 typedef struct {
-    ChunkOptions text;
+    ChunkOptions text; // with no path, the model writes it
+    OwnTextOptions own_text;
     ImportOptions import;
     Adapters adapters;
     Destination destination;
@@ -26,7 +28,13 @@ Network *open_network(Arena *arena, const char *path, TextRunOptions *options, c
                       Error *error);
 // Also checks that the network has a row for each token.
 Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error);
+bool check_chunk_length(const Network *network, size_t length, Notes *notes, Error *error);
 bool read_text(Arena *arena, const Network *network, const ChunkOptions *options, Chunks *chunks, Notes *notes,
                Error *error);
+// Reads the text of a run, or else makes room for about `usual_tokens` that own_text_make() will fill.
+// `own` comes with its purpose.
+bool plan_text(Arena *arena, const Network *network, TextRunOptions *options, size_t usual_tokens, Isa isa,
+               OwnText *own, Chunks *chunks, Notes *notes, Error *error);
+bool check_text_usage(const TextRunOptions *options, bool generates, Error *error);
 // With the precision that the options ask for.
 gk_graph *start_run_graph(Arena *arena, const TextRunOptions *options, const Execution *execution, Error *error);

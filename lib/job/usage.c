@@ -20,12 +20,21 @@ static bool check_types(const JobOptions *options, Error *error) {
 
 static bool check_calibration(const JobOptions *options, Error *error) {
     const AnalysisOptions *analysis = &options->analysis;
-    if (!analysis->text.paths.count) {
+    if (!analysis_is_wanted(analysis)) {
         if (analysis->distill || analysis->folder || analysis->only || analysis->text.length || analysis->text.most)
-            FAIL_USAGE(error,
-                       "--distill, --analysis, --analyse-only, --chunks and --chunk-tokens need --calibrate TEXT");
+            FAIL_USAGE(error, "--distill, --analysis, --analyse-only, --chunks and --chunk-tokens need --calibrate "
+                              "TEXT or --self-calibrate");
+        if (analysis->own_tokens.is_given || analysis->own_text.memory || analysis->own_text.save_path)
+            FAIL_USAGE(
+                error,
+                "--generated-tokens, --generation-memory and --save-text need --calibrate TEXT or --self-calibrate");
         return true;
     }
+    if (analysis->self_calibrates && analysis->own_tokens.is_given && !analysis->own_tokens.value)
+        FAIL_USAGE(error, "--self-calibrate cannot go with --generated-tokens 0");
+    const char *saved_text = analysis->own_text.save_path;
+    if (saved_text && options->recipe_path && paths_are_one_name(saved_text, options->recipe_path))
+        FAIL_USAGE(error, "--save-text names the same file as --save-recipe");
 
     if (!options->presets.count || options->importance.imatrix_path)
         FAIL_USAGE(error, "--calibrate needs a TYPE, and takes the place of --imatrix");

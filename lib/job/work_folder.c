@@ -7,6 +7,13 @@ static const char *file_named(const Analysis *analysis, const char *kind, uint64
     return arena_format(analysis->arena, analysis->error, "%s/%s-%016" PRIx64, analysis->folder, kind, id);
 }
 
+const char *analysis_text_path(const Analysis *analysis) {
+    uint64_t id = analysis->inputs.weights;
+    hash_mix(&id, &analysis->own_text.fingerprint.settings, sizeof id);
+    hash_mix(&id, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
+    return file_named(analysis, "text", id);
+}
+
 const char *analysis_sensitivity_path(const Analysis *analysis) {
     return file_named(analysis, "sensitivity", analysis->id);
 }
@@ -21,7 +28,8 @@ static StringList list_folder(const Analysis *analysis) {
 static bool holds_work(const Analysis *analysis) {
     const StringList names = list_folder(analysis);
     for (size_t i = 0; i < names.count; i++)
-        if (text_matches_any(names.items[i], "sensitivity-????????????????*|result-????????????????*"))
+        if (text_matches_any(names.items[i],
+                             "text-????????????????*|sensitivity-????????????????*|result-????????????????*"))
             return true;
     return false;
 }
@@ -44,7 +52,9 @@ bool analysis_identify(Analysis *analysis, const Execution *execution) {
     Fingerprint measured = {.settings = analysis->inputs.weights};
     fingerprint_add_text(&measured, GGUFKIT_VERSION);
     fingerprint_add_model(&measured, model);
-    fingerprint_add_chunks(&measured, analysis->sensitivity.chunks);
+    const uint64_t counts[] = {analysis->chunks.count, analysis->sensitivity.chunks.count};
+    fingerprint_add_chunks(&measured, analysis->text);
+    fingerprint_add(&measured, counts, sizeof counts);
     fingerprint_add(&measured, &analysis->method.feeds_rows, sizeof(bool));
     fingerprint_add(&measured, &analysis->method.precision, sizeof(Precision));
     analysis->id = measured.settings;
@@ -69,12 +79,13 @@ bool analysis_find_result(const Analysis *analysis, Calibrated *result) {
 // What a killed run left beside a file starts with that file's name.
 void analysis_remove_work(const Analysis *analysis, const char *result_path) {
     Error ignored;
-    const char *sensitivity_path = analysis_sensitivity_path(analysis);
+    const char *own[] = {result_path, analysis_sensitivity_path(analysis), analysis_text_path(analysis)};
     const StringList names = list_folder(analysis);
-    for (size_t i = 0; sensitivity_path && i < names.count; i++) {
+    for (size_t i = 0; i < names.count; i++) {
         const char *path = arena_format(analysis->arena, &ignored, "%s/%s", analysis->folder, names.items[i]);
-        if (path && (text_starts_with(path, result_path) || text_starts_with(path, sensitivity_path)))
-            path_remove(path, &ignored);
+        for (size_t kind = 0; path && kind < COUNT_OF(own); kind++)
+            if (own[kind] && text_starts_with(path, own[kind]))
+                path_remove(path, &ignored);
     }
     path_remove(analysis->folder, &ignored);
 }

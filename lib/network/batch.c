@@ -50,6 +50,13 @@ bool batch_start_sequences(Arena *arena, Network *network, gk_graph *graph, size
     return true;
 }
 
+void batch_restart_sequences(Batch *batch) {
+    Pass *pass = &batch->pass;
+    pass->first_position = 0;
+    pass->chunks = (Chunks){0};
+    memset(pass->states.values, 0, pass->states.sequences * pass->network->state_floats * sizeof(float));
+}
+
 Pass batch_slice(const Batch *batch, size_t first, size_t most) {
     Pass pass = batch->pass;
     pass.chunks = chunks_slice(pass.chunks, first, most);
@@ -122,7 +129,8 @@ static bool run_slice(const Batch *batch, size_t step, size_t first, size_t coun
                       Error *error) {
     Pass pass = batch_slice(batch, first, count);
     const bool is_head = step == network_steps(pass.network);
-    pass.packs = !is_head && !pass.adjust && chunks_tokens(batch->pass.chunks) > FEW_ROWS;
+    const bool pays_to_pack = pass.states.go_on || chunks_tokens(batch->pass.chunks) > FEW_ROWS;
+    pass.packs = !is_head && !pass.adjust && pays_to_pack;
     pass.skips_logits = is_head;
     gk_tensor *result = pass_step(&pass, step, pass_input(&pass, batch_residuals(batch, first)));
     TRY(graph_check(pass.graph, error));
@@ -163,6 +171,17 @@ bool batch_run(Batch *batch, Chunks chunks, const Watcher *watcher, Error *error
         network_recycle(pass->network);
         TRY(batch_step(batch, step, watcher, error));
     }
-    network_release(pass->network);
+    if (pass->states.go_on)
+        network_recycle(pass->network);
+    else
+        network_release(pass->network);
     return true;
+}
+
+const float *batch_logits(const Batch *batch, Error *error) {
+    Pass pass = batch_slice(batch, 0, batch->pass.chunks.count);
+    pass.packs = true;
+    gk_tensor *logits = pass_step(&pass, network_steps(pass.network), pass_input(&pass, batch->residuals));
+    TRY(graph_compute(pass.graph, &logits, 1, error));
+    return gk_data(logits);
 }

@@ -32,6 +32,8 @@ void batch_switch_network(Batch *batch, Network *network);
 // Makes room for sequences that each batch_run() makes longer, by up to `most_tokens`.
 bool batch_start_sequences(Arena *arena, Network *network, gk_graph *graph, size_t sequences, size_t most_tokens,
                            Progress *progress, Batch *batch, Error *error);
+// Forgets those sequences, so that others can start.
+void batch_restart_sequences(Batch *batch);
 
 // Clears the graph, and starts a pass over some of the batch's chunks.
 Pass batch_slice(const Batch *batch, size_t first, size_t most);
@@ -46,3 +48,5 @@ bool batch_step(const Batch *batch, size_t step, const Watcher *watcher, Error *
 bool batch_check_finite(const Batch *batch, size_t step, size_t first, const gk_tensor *result, Error *error);
 // All the steps but the head. For sequences that go on, `chunks` holds the next tokens of each.
 bool batch_run(Batch *batch, Chunks chunks, const Watcher *watcher, Error *error);
+// Runs the head on all the residuals of a small batch. The result lasts until the graph is cleared.
+const float *batch_logits(const Batch *batch, Error *error);

@@ -42,7 +42,7 @@ static size_t find_shapes(const Network *network, size_t layer, gk_shape *shapes
     return 2;
 }
 
-static bool place_layer(Network *network, size_t layer, Error *error) {
+static bool place_layer(Network *network, size_t layer, TensorType cache_type, Error *error) {
     gk_shape shapes[STATE_PARTS];
     const size_t count = find_shapes(network, layer, shapes);
     for (size_t i = 0; i < count; i++) {
@@ -52,9 +52,13 @@ static bool place_layer(Network *network, size_t layer, Error *error) {
                 floats > MAX_STATE_FLOATS - network->state_floats)
                 FAIL(error, "layer %zu's state is too large", layer);
 
-        network->states[layer].parts[i] =
-            (StatePart){.shape = shapes[i], .floats = floats, .start = network->state_floats};
-        network->state_floats += floats;
+        StatePart *part = &network->states[layer].parts[i];
+        *part = (StatePart){.shape = shapes[i], .type = TYPE_F32, .start = network->state_floats};
+        part->is_kv_cache = network->spec.layers[layer].mixer != MIXER_DELTA_RULE;
+        if (part->is_kv_cache && type_bytes(cache_type, floats) % sizeof(float) == 0)
+            part->type = cache_type;
+        part->floats = type_bytes(part->type, floats) / sizeof(float);
+        network->state_floats += part->floats;
     }
     return true;
 }
@@ -74,19 +78,20 @@ static bool mark_shared(Network *network, Error *error) {
     return true;
 }
 
-bool network_lay_out_states(Arena *arena, Network *network, Error *error) {
+bool network_lay_out_states(Arena *arena, Network *network, TensorType cache_type, Error *error) {
     const size_t layers = network->spec.main_layer_count;
+    network->state_floats = 0;
     TRY(network->states = ARENA_NEW(arena, StateLayout, layers, error));
     TRY(mark_shared(network, error));
 
     for (size_t layer = 0; layer < layers; layer++)
         if (network->states[layer].shared)
-            TRY(place_layer(network, layer, error));
+            TRY(place_layer(network, layer, cache_type, error));
     network->shared_state_floats = network->state_floats;
 
     for (size_t layer = 0; layer < layers; layer++)
         if (!network->states[layer].shared)
-            TRY(place_layer(network, layer, error));
+            TRY(place_layer(network, layer, cache_type, error));
     return true;
 }
 

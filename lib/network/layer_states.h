@@ -10,8 +10,8 @@ typedef struct {
     bool go_on;
 } LayerStates;
 
-// Gives each part of each layer's state its shape and its place.
-bool network_lay_out_states(Arena *arena, Network *network, Error *error);
+// Gives each part of each layer's state its shape and its place. KV caches are F32 or BF16.
+bool network_lay_out_states(Arena *arena, Network *network, TensorType cache_type, Error *error);
 // The states start at zero. Only a causal model's sequences can go on.
 bool layer_states_start(Arena *arena, const Network *network, size_t sequences, bool go_on, LayerStates *states,
                         Error *error);

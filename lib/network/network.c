@@ -6,6 +6,7 @@
 #include "stream/scan.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
 size_t network_experts_used(const Network *network) {
@@ -16,6 +17,16 @@ size_t network_experts_used(const Network *network) {
             most = max_u64(most, layer->experts.used);
     }
     return most;
+}
+
+double network_expert_share(const Network *network) {
+    double least = 1;
+    for (size_t i = 0; i < network->spec.main_layer_count; i++) {
+        const LayerSpec *layer = &network->spec.layers[i];
+        if (layer->ffn == FFN_EXPERTS || layer->ffn == FFN_DENSE_AND_EXPERTS)
+            least = fmin(least, (double)layer->experts.used / (double)layer->experts.count);
+    }
+    return least;
 }
 
 static void unload(Network *network, size_t tensor) {
@@ -42,16 +53,31 @@ const void *network_load(Network *network, size_t tensor, const Execution *execu
     return network->loaded[tensor];
 }
 
+static uint64_t bytes_in_memory(const Network *network, size_t tensor) {
+    const PackedWeights *packed = &network->packed[tensor];
+    return (network->loaded[tensor] ? tensor_bytes(network_tensor(network, tensor)->data) : 0) +
+           (packed->is_spare ? 0 : packed->room * sizeof(float));
+}
+
 void network_recycle(Network *network) {
-    for (size_t i = 0; i < network->model.tensors.count; i++)
-        unload(network, i);
+    for (size_t i = 0; i < network->model.tensors.count; i++) {
+        TensorUse *use = &network->tensor_uses[i];
+        const uint64_t bytes = use->kept ? 0 : bytes_in_memory(network, i);
+        if (bytes && bytes <= network->room_to_keep) {
+            network->room_to_keep -= bytes;
+            use->kept = true;
+        }
+        if (!use->kept)
+            unload(network, i);
+    }
 }
 
 void network_release(Network *network) {
-    network_recycle(network);
     for (size_t i = 0; i < network->model.tensors.count; i++) {
+        unload(network, i);
         free(network->packed[i].matrix.strips);
         network->packed[i] = (PackedWeights){0};
+        network->tensor_uses[i].kept = false;
     }
 }
 

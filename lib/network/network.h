@@ -13,6 +13,7 @@
 
 typedef struct {
     bool read, multiplied;
+    bool kept; // in memory between steps
 } TensorUse;
 
 // The embedding and the head have none of the flags, and a parallel block has both branches.
@@ -28,8 +29,10 @@ enum { STATE_KEYS = 0, STATE_VALUES = 1, STATE_RECURRENCE = 0, STATE_CONVOLUTION
 
 typedef struct {
     gk_shape shape; // for one sequence
-    size_t floats;  // 0 if the layer has no such part
-    size_t start;   // the floats of the parts before it
+    bool is_kv_cache;
+    TensorType type;
+    size_t floats; // of memory; 0 if the layer has no such part
+    size_t start;  // the floats of the parts before it
 } StatePart;
 
 typedef struct {
@@ -61,6 +64,7 @@ typedef struct {
     TensorUse *tensor_uses;
     void **loaded;         // by tensor
     PackedWeights *packed; // by tensor
+    uint64_t room_to_keep; // bytes of weights that may still stay in memory between steps
 } Network;
 
 // Without the head.
@@ -73,6 +77,8 @@ static inline size_t network_index_of(const Network *network, const ModelTensor 
 }
 // The most experts that any layer gives a token; 0 in a dense model.
 size_t network_experts_used(const Network *network);
+// The least share of the tokens that the average expert of any layer gets; 1 in a dense model.
+double network_expert_share(const Network *network);
 
 // Reads a tensor's weights, unless they are in memory.
 const void *network_load(Network *network, size_t tensor, const Execution *execution, Error *error);
@@ -81,7 +87,8 @@ const PackedMatrix *network_pack(Network *network, size_t tensor, Precision prec
                                  Error *error);
 // Frees the weights that are in memory.
 void network_release(Network *network);
-// The same between steps, but the next step's packed matrices take over memory, which spares page faults.
+// The same between steps, for those that there is no room to keep. The next step's packed matrices take over their
+// memory, which spares page faults.
 void network_recycle(Network *network);
 // Takes the place of a tensor's data, from the next time that it is read.
 void network_replace(Network *network, size_t tensor, const Tensor *data);

@@ -99,7 +99,7 @@ static bool check_steps(Network *network, Error *error) {
 static bool plan_network(Arena *arena, Network *network, Error *error) {
     TRY(model_runnable_spec(arena, &network->model, &network->spec, error));
     TRY(find_ends(network, error));
-    TRY(network_lay_out_states(arena, network, error));
+    TRY(network_lay_out_states(arena, network, TYPE_F32, error));
     TRY(plan_steps(arena, network, error));
     TRY(check_steps(network, error));
     return model_check_complete(arena, &network->model, error);

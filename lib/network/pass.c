@@ -19,7 +19,10 @@ gk_tensor *pass_state(const Pass *pass, size_t layer, size_t part) {
     if (pass->outline)
         return gk_state(pass->graph, shape, NULL);
     assert(pass->first_sequence + pass->chunks.count <= pass->states.sequences);
-    return gk_state(pass->graph, shape, state_values(&pass->states, place, pass->first_sequence));
+    float *values = state_values(&pass->states, place, pass->first_sequence);
+    if (pass->states.go_on && place->is_kv_cache)
+        return node_kv_cache(pass->graph, place->type, shape, values);
+    return gk_state(pass->graph, shape, values);
 }
 
 void pass_add_stores(const Pass *pass, Outputs *outputs) {

@@ -153,18 +153,38 @@ static bool parse_calibration_text(Arena *arena, const char *value, void *target
     return parse_repeated(arena, value, &job->analysis.text.paths, error);
 }
 
+static bool parse_own_tokens(Arena *arena, const char *value, void *target, Error *error) {
+    AnalysisOptions *analysis = target;
+    analysis->own_tokens.is_given = true;
+    return parse_count(arena, value, &analysis->own_tokens.value, error);
+}
+
+OptionTable own_text_options(OwnTextOptions *options) {
+    return (OptionTable){{
+        {"--save-text", "FILE", parse_text, &options->save_path,
+         "save the text that the model writes, to give as TEXT later"},
+        {"--generation-memory", "SIZE", parse_size, &options->memory,
+         "the most memory for writing it (default: half of all)"},
+    }};
+}
+
 static OptionTable analysis_options(JobOptions *job) {
     AnalysisOptions *analysis = &job->analysis;
     return (OptionTable){{
+        {"--self-calibrate", NULL, parse_flag, &analysis->self_calibrates,
+         "quantize GPTQ-style, calibrated on text that the model writes"},
         {"--calibrate", "TEXT", parse_calibration_text, job,
-         "quantize GPTQ-style, calibrated on a text or chat data set; may be repeated"},
+         "the same, and on your text or chat data set too; may be repeated"},
+        {"--generated-tokens", "N", parse_own_tokens, analysis,
+         "how much the model writes (default: 32 times its width)"},
         {"--target-size", "SIZE", parse_size, &job->target_bytes,
          "with the TYPE auto, choose types to fit this size, as in 4.2G"},
         {"--target-bpw", "BITS", parse_real, &job->target_bits, "the same, in bits per weight"},
         {"--save-recipe", "FILE", parse_text, &job->recipe_path, "save the chosen types for --tensor-type-file"},
         {"--distill", NULL, parse_flag, &analysis->distill,
          "after calibrating, tune scales and norms to lower the KL divergence"},
-        {"--chunks", "N", parse_positive, &analysis->text.most, "calibrate on at most N chunks"},
+        {"--chunks", "N", parse_positive, &analysis->text.most,
+         "use at most N chunks of TEXT, and N that the model writes"},
         {"--chunk-tokens", "N", parse_positive, &analysis->text.length, "tokens per calibration chunk (default: 512)"},
         {"--analysis", "FOLDER", parse_text, &analysis->folder,
          "cache calibration's results there, for later runs to reuse"},
@@ -220,6 +240,7 @@ static OptionTable model_options(JobOptions *job) {
 void add_quantizing_options(OptionSet *set, JobOptions *job) {
     option_set_add(set, recipe_options(job));
     option_set_add(set, analysis_options(job));
+    option_set_add(set, own_text_options(&job->analysis.own_text));
 }
 
 void add_writing_options(OptionSet *set, JobOptions *job) {

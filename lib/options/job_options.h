@@ -23,3 +23,4 @@ OptionParser parse_architecture_file; // Catalog *, which may start as NULL
 bool add_edit(Arena *arena, JobOptions *job, Edit edit, Error *error);
 OptionParser parse_set;     // JobOptions
 OptionParser parse_presets; // JobOptions
+OptionTable own_text_options(OwnTextOptions *options);

@@ -116,7 +116,7 @@ static bool report_departures(const Departures *departures, const Preset *preset
     if (departures->lacking.count) {
         error_set(error, ERROR_FAILED,
                   "%s needs an importance matrix for this model; make one with gguf-imatrix and pass it with "
-                  "--imatrix, or use --calibrate",
+                  "--imatrix, or use --self-calibrate",
                   preset->name);
         TRY(plan_only && notes_add(notes, NOTE_WARNING, error, "%s", error->message));
     }

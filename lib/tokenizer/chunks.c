@@ -117,6 +117,8 @@ static bool add_notes(const Texts *texts, Notes *notes) {
 static bool gather(const Texts *texts, Chunks *chunks) {
     const size_t skipped = texts->options->skipped, length = texts->length;
     *chunks = (Chunks){.length = length, .count = texts->starts.count - skipped, .skipped = skipped};
+    for (const TextReader *reader = texts->readers; reader < texts->pool; reader++)
+        chunks->has_own_text |= reader->has_own_text;
     if (texts->options->paths.count == 1) {
         chunks->tokens = texts->readers->tokens.items + skipped * length;
         return true;
@@ -133,10 +135,15 @@ void chunks_mark_starts(const Tokenizer *tokenizer, Chunks chunks) {
         chunks.tokens[i * chunks.length] = tokenizer->start_token;
 }
 
-bool chunks_read(Tokenizer *tokenizer, const ChunkOptions *options, Chunks *chunks, Error *error) {
-    const size_t length = chunk_length_of(options);
+bool chunks_check_length(size_t length, Error *error) {
     if (length < 4 || length > MAX_CHUNK_LENGTH)
         FAIL_USAGE(error, "a chunk must have 4 to %d tokens, not %zu", MAX_CHUNK_LENGTH, length);
+    return true;
+}
+
+bool chunks_read(Tokenizer *tokenizer, const ChunkOptions *options, Chunks *chunks, Error *error) {
+    const size_t length = chunk_length_of(options);
+    TRY(chunks_check_length(length, error));
 
     Texts texts = {.tokenizer = tokenizer,
                    .options = options,

@@ -22,16 +22,20 @@ typedef struct {
     int32_t *tokens; // each chunk begins with the start token, if the model has one
     size_t length, count;
     size_t skipped;
+    bool has_own_text; // as they were read: some come from a saved text that the model wrote
 } Chunks;
 
+bool chunks_check_length(size_t length, Error *error);
 // Reads no more of the texts than it needs. Several take turns, a chunk at a time.
 bool chunks_read(Tokenizer *tokenizer, const ChunkOptions *options, Chunks *chunks, Error *error);
 void chunks_mark_starts(const Tokenizer *tokenizer, Chunks chunks);
 
 static inline Chunks chunks_slice(Chunks chunks, size_t first, size_t most) {
     const size_t left = chunks.count - first;
-    return (Chunks){chunks.tokens + first * chunks.length, chunks.length, most < left ? most : left,
-                    chunks.skipped + first};
+    return (Chunks){.tokens = chunks.tokens + first * chunks.length,
+                    .length = chunks.length,
+                    .count = most < left ? most : left,
+                    .skipped = chunks.skipped + first};
 }
 
 static inline size_t chunks_tokens(Chunks chunks) { return chunks.length * chunks.count; }

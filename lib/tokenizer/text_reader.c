@@ -99,7 +99,33 @@ static bool add_conversation(TextReader *reader, Sandbox *sandbox, const Dataset
     return true;
 }
 
+// They count only if they spell the row's text, which they do not after an edit, or in another vocabulary.
+static bool find_saved_tokens(TextReader *reader, Sandbox *sandbox, const cJSON *json, TokenList *saved) {
+    TokenList tokens = {0};
+    JSON_EACH(item, json_get(json, OWN_TOKENS_FIELD)) {
+        uint64_t token = 0;
+        if (!json_to_count(item, &token) || token >= reader->tokenizer->size)
+            return true;
+        TRY_APPEND(sandbox->arena, &tokens, sandbox->error, (int32_t)token);
+    }
+    if (!tokens.count)
+        return true;
+
+    const char *spelled = tokenizer_decode(sandbox->arena, reader->tokenizer, tokens, sandbox->error);
+    TRY(spelled);
+    if (text_equals(spelled, json_string(json, "text")))
+        *saved = tokens;
+    return true;
+}
+
 static bool add_row(TextReader *reader, Sandbox *sandbox, const cJSON *json) {
+    TokenList saved = {0};
+    TRY(find_saved_tokens(reader, sandbox, json, &saved));
+    if (saved.count) {
+        reader->has_own_text = true;
+        return text_reader_append(reader, saved, sandbox->error);
+    }
+
     DatasetRow row;
     TRY(dataset_row_read(sandbox, json, &row));
     if (row.messages)

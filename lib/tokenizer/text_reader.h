@@ -5,6 +5,9 @@
 #include "tokenizer/chat_format.h"
 #include "tokenizer/chunks.h"
 
+// In a row of text that a model wrote and ggufkit saved.
+#define OWN_TOKENS_FIELD "generated_tokens"
+
 typedef struct {
     Tokenizer *tokenizer;
     ChatFormat *chat;
@@ -15,7 +18,7 @@ typedef struct {
     bool is_dataset, ended;
     TokenList tokens; // after the start token, if the model has one
 
-    bool lacked_template;
+    bool has_own_text, lacked_template;
     uint64_t refused;          // conversations that the template would not have
     const char *first_refusal; // with its file and line
 } TextReader;

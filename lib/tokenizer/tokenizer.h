@@ -22,6 +22,7 @@ typedef struct {
     bool adds_space_prefix, whole_words;
     bool strips_after_special; // as Phi-3's does
     TextTable tokens, merges;
+    Value *spellings;           // by token, once any has been decoded
     const char *scores, *kinds; // as stored; without merges, the higher score merges first
     int32_t unknown_token;
     struct {
@@ -46,6 +47,8 @@ bool tokenizer_encode(Tokenizer *tokenizer, const char *text, size_t size, TextO
                       Error *error);
 // Merges the characters of `word`, which is in the vocabulary's own spelling.
 bool tokenizer_merge(Tokenizer *tokenizer, const char *word, size_t size, TokenList *tokens, Error *error);
+// The tokens are the vocabulary's. Special ones are spelled out, and bytes that make no character become U+FFFD.
+const char *tokenizer_decode(Arena *arena, Tokenizer *tokenizer, TokenList tokens, Error *error);
 int32_t token_kind(const Tokenizer *tokenizer, int32_t token);
 // Fails with the first difference.
 bool vocabularies_match(const Metadata *a, const Metadata *b, Error *error);

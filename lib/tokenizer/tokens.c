@@ -17,6 +17,13 @@ char *spell_byte(uint8_t byte, char *text) {
     return text + utf8proc_encode_char(byte_character(byte), (utf8proc_uint8_t *)text);
 }
 
+int byte_of_character(int32_t character) {
+    for (int byte = 0; byte <= UINT8_MAX; byte++)
+        if (byte_character((uint8_t)byte) == character)
+            return byte;
+    return -1;
+}
+
 bool vocabulary_put(Vocabulary *vocabulary, uint64_t id, Token token, Error *error) {
     if (id >= MAX_TOKENS)
         FAIL(error, "the token id %" PRIu64 " is past the limit of %d", id, MAX_TOKENS);

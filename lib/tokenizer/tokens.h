@@ -7,6 +7,7 @@
 #define MAX_TOKENS (1 << 22)
 #define LOWEST_SCORE (-1e9F)
 #define SPACE_MARK "\xe2\x96\x81" // U+2581, SentencePiece's space
+#define SPACE_MARK_CHARACTER 0x2581
 
 typedef enum {
     KIND_NONE,
@@ -59,6 +60,8 @@ static inline bool vocabulary_start(const SourceFolder *folder, Arena *arena, Vo
 
 // Writes the character, of one or two bytes, that stands for a byte in a byte-level vocabulary. Gives its end.
 char *spell_byte(uint8_t byte, char *text);
+// The byte that such a character stands for, or -1.
+int byte_of_character(int32_t character);
 
 // The text is copied.
 bool vocabulary_put(Vocabulary *vocabulary, uint64_t id, Token token, Error *error);

@@ -158,7 +158,7 @@ resumes_at_any_stage() {
 }
 
 @test "distilling needs a chunk to hold out" {
-    fails 1 "two chunks" quantize "${CALIBRATE[@]}" --chunks 1 --distill in.gguf few.gguf Q2_K
+    fails 1 "two chunks" quantize "${CALIBRATE[@]}" --chunks 1 --generated-tokens 0 --distill in.gguf few.gguf Q2_K
 }
 
 @test "options that do not go together are refused" {

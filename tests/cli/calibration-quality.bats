@@ -51,7 +51,7 @@ shuffled_words() {
 @test "distilling lowers the divergence further" {
     sample-model --layers 1 --width 64 --ff 64 --heads 2 --kv-heads 1 small.gguf
     shuffled_words 4000 >long.txt
-    job=(--calibrate long.txt --chunk-tokens 32 --effort fast --output-tensor-type F16 --token-embedding-type F16 small.gguf)
+    job=(--calibrate long.txt --generated-tokens 0 --chunk-tokens 32 --effort fast --output-tensor-type F16 --token-embedding-type F16 small.gguf)
     quantize -q "${job[@]}" calibrated.gguf Q4_0
     says "its result is kept" quantize --distill "${job[@]}" distilled.gguf Q4_0
     below "$(kld distilled.gguf small.gguf)" 0.9 "$(kld calibrated.gguf small.gguf)"

@@ -26,6 +26,9 @@ steps_agree() {
         converted "$name"
         steps_agree "$name.gguf" 5 "${singles[@]}"
         steps_agree "$name.gguf" 1 2 1 17 3 100 1 1 129 1 1 2 14
+
+        # As in generation. BF16 has 8 bits, and can send a token to another expert.
+        BF16_CACHE=1 stepped-logits "$name.gguf" 5 "${singles[@]}" | jq -e '., .mean_gap < 0.01 * .largest'
     done
 }
 

@@ -10,6 +10,7 @@ enum { SEQUENCES = 3, MAX_SLICES = 1024 };
 typedef struct {
     size_t lengths[MAX_SLICES];
     size_t count, total, longest;
+    TensorType cache_type;
 } Slices;
 
 // [vocabulary, tokens, sequences], until the graph is next used.
@@ -47,9 +48,10 @@ static bool compare(Arena *arena, const char *path, const Slices *slices, Error 
     const float *expected = logits_of(&whole, error);
     TRY(expected);
 
+    TRY(network_lay_out_states(arena, network, slices->cache_type, error));
     TRY(batch_start_sequences(arena, network, graph_in_arena(arena, &execution, error), SEQUENCES, slices->longest,
                               &progress, &stepped, error));
-    double gap = 0, largest = 0;
+    double gap = 0, mean_gap = 0, largest = 0;
     for (size_t slice = 0, first = 0; slice < slices->count; first += slices->lengths[slice++]) {
         const size_t values = slices->lengths[slice] * network->vocabulary;
         TRY(run_tokens(arena, &stepped, first, slices->lengths[slice], error));
@@ -60,10 +62,11 @@ static bool compare(Arena *arena, const char *path, const Slices *slices, Error 
             if (!isfinite(wanted - found[i]))
                 FAIL(error, "a logit is not finite");
             gap = fmax(gap, fabs(wanted - found[i]));
+            mean_gap += fabs(wanted - found[i]) / (double)(SEQUENCES * slices->total * network->vocabulary);
             largest = fmax(largest, fabs(wanted));
         }
     }
-    printf("{\"gap\": %g, \"largest\": %g}\n", gap, largest);
+    printf("{\"gap\": %g, \"mean_gap\": %g, \"largest\": %g}\n", gap, mean_gap, largest);
     return true;
 }
 
@@ -72,7 +75,7 @@ int main(int argc, char **argv) {
         fputs("usage: stepped-logits MODEL LENGTH...\n", stderr);
         return 2;
     }
-    Slices slices = {0};
+    Slices slices = {.cache_type = getenv("BF16_CACHE") ? TYPE_BF16 : TYPE_F32};
     for (int i = 2; i < argc; i++) {
         const size_t length = strtoul(argv[i], NULL, 10);
         slices.lengths[slices.count++] = length;

@@ -26,6 +26,9 @@ static void the_least_quota_above_the_process_counts(void **state) {
                            "echo \"30 20 0:26 / $PWD/v2 rw shared:4 - cgroup2 cgroup2 rw\" >mountinfo"),
                      0);
     assert_int_equal(cgroup_cpu_quota(folder), 3);
+    assert_int_equal(cgroup_memory_limit(folder), UINT64_MAX);
+    assert_int_equal(shell("echo max >v2/slice/job/step/memory.max && echo 4000000 >v2/slice/job/memory.max"), 0);
+    assert_int_equal(cgroup_memory_limit(folder), 4000000);
     assert_int_equal(shell("echo 0::/ >cgroup"), 0);
     assert_int_equal(cgroup_cpu_quota(folder), UINT64_MAX);
     assert_int_equal(cgroup_cpu_quota(inside("missing")), UINT64_MAX);

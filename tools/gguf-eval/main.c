@@ -4,9 +4,10 @@
 #include "gguf-eval/report.h"
 
 #define USAGE                                                                                                        \
-    "-m MODEL... [--reference MODEL] -f TEXT... [options]\n\n"                                                       \
+    "-m MODEL... [--reference MODEL] [-f TEXT...] [options]\n\n"                                                     \
     "Measures each model's perplexity and, against a reference, its KL divergence and how often it picks the same\n" \
-    "top token. A MODEL is a GGUF, a set of shards or a Hugging Face folder. -f may be repeated."
+    "top token. A MODEL is a GGUF, a set of shards or a Hugging Face folder. Without -f, the reference writes the "  \
+    "text."
 #define EXAMPLES                                                                                      \
     "  gguf-eval -m model-Q4_K_M.gguf --reference model-bf16.gguf -f held-out.txt --max-kld 0.05\n"   \
     "  gguf-eval -m model-*Q*.gguf --reference model-bf16.gguf -f held-out.txt --html quality.html\n" \
@@ -23,8 +24,8 @@ static bool check_usage(Tool *tool, Settings *settings) {
     for (size_t i = 0; i < tool->operands.count; i++)
         TRY_APPEND(&tool->arena, &job->models, error, tool->operands.items[i]);
     shard_paths_collapse(&job->models);
-    if (!job->models.count || (!job->run.text.paths.count && !job->reads_logits))
-        FAIL_USAGE(error, "-m MODEL and -f TEXT are needed");
+    if (!job->models.count)
+        FAIL_USAGE(error, "-m MODEL is needed");
     if (job->reads_logits && !job->logits_path)
         FAIL_USAGE(error,
                    "--kl-divergence needs --kl-divergence-base FILE; to compare two models directly, use --reference");
@@ -44,8 +45,9 @@ static bool check_usage(Tool *tool, Settings *settings) {
 static bool collect_results(Tool *tool, const EvalJob *job, Results *results) {
     const EvalOptions *options = &job->options;
     Result *items = ARENA_NEW(&tool->arena, Result, options->models.count, &tool->error);
-    const char *text = options->reads_logits ? options->logits_path
-                                             : path_base_names(&tool->arena, &options->run.text.paths, &tool->error);
+    const char *text = options->reads_logits ? options->logits_path : OWN_TEXT_NAME;
+    if (!options->reads_logits && options->run.text.paths.count)
+        text = path_base_names(&tool->arena, &options->run.text.paths, &tool->error);
     TRY(items && text);
     *results = (Results){items, options->models.count,
                          options->reads_logits ? options->logits_path : options->reference, text, job->chunks};
@@ -135,6 +137,7 @@ int main(int argc, char **argv) {
     OptionSet tables = {0};
     option_set_add(&tables, own);
     option_set_add(&tables, text_options(&job->run));
+    option_set_add(&tables, own_text_options(&job->run.own_text));
     option_set_add(&tables, adapter_options(&job->run.adapters));
     option_set_add(&tables, runtime_options(&tool));
     return tool_finish(&tool, tool_start(&tool, tables.list, argv) && run(&tool, &settings));

@@ -8,11 +8,11 @@
 #include <strings.h>
 
 #define USAGE                                                                                                       \
-    "-m MODEL -f TEXT... [-o OUT] [options]\n\n"                                                                    \
+    "-m MODEL [-f TEXT...] [-o OUT] [options]\n\n"                                                                  \
     "Runs a GGUF, a set of shards or a Hugging Face folder on a text, and writes its importance matrix: the mean\n" \
     "squared activation at each input of each weight matrix. OUT is replaced after each batch of chunks, so an\n"   \
     "interrupted run leaves a usable file.\n"                                                                       \
-    "-f may be repeated. With only --in-file, it combines or converts existing files."
+    "Without -f, the model writes its own text. With only --in-file, it combines or converts existing files."
 #define EXAMPLES                                                             \
     "  gguf-imatrix -m model-bf16.gguf -f calibration.txt -o imatrix.gguf\n" \
     "  gguf-imatrix --in-file prose.gguf --in-file code.dat -o both.gguf\n"  \
@@ -84,8 +84,8 @@ static bool run(Tool *tool, ImatrixOptions *options, bool statistics) {
     TRY(gather_model_paths(tool, &options->model));
     // llama-imatrix wants a model even where it does not use one.
     options->model = options->run.text.paths.count || !options->earlier_files.count ? options->model : NULL;
-    if (!options->model != !options->run.text.paths.count || (!options->model && !options->earlier_files.count))
-        FAIL_USAGE(&tool->error, "-m MODEL and -f TEXT are needed, or else --in-file");
+    if (!options->model && (options->run.text.paths.count || !options->earlier_files.count))
+        FAIL_USAGE(&tool->error, "-m MODEL is needed, or else --in-file");
     if (!options->output && (options->model || !statistics))
         options->output = "imatrix.gguf";
     options->run.strict = tool->strict;
@@ -129,6 +129,7 @@ int main(int argc, char **argv) {
     OptionSet tables = {0};
     option_set_add(&tables, own);
     option_set_add(&tables, text_options(&options.run));
+    option_set_add(&tables, own_text_options(&options.run.own_text));
     option_set_add(&tables, adapter_options(&options.run.adapters));
     option_set_add(&tables, runtime_options(&tool));
     return tool_finish(&tool, tool_start(&tool, tables.list, argv) && run(&tool, &options, statistics));

@@ -1,0 +1,30 @@
+"""Generated text against transformers."""
+
+import json
+from pathlib import Path
+
+import torch
+import transformers
+from programs import run
+from small_models import download
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def test_text_is_drawn_from_the_model_and_spelled_by_its_tokenizer():
+    folder = download(MODEL)
+    run("gguf-eval", "-m", folder, "-c", 96, "--chunks", 17, "--save-text", "own.jsonl")
+    rows = [json.loads(line) for line in Path("own.jsonl").read_text().split("\n")[:-1]]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    for row in rows:
+        assert row["text"].replace("\ufffd", "") == tokenizer.decode(row["generated_tokens"]).replace("\ufffd", "")
+
+    # A drawn token's surprise is on average the entropy. Chats and new texts hold prompts, which were not drawn.
+    tokens = torch.tensor([row["generated_tokens"] for row in rows if "<|im_" not in row["text"]])
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    with torch.no_grad():
+        predicted = model(tokens).logits[:, 47:-1].log_softmax(-1)
+    surprise = -predicted.gather(2, tokens[:, 48:, None]).squeeze(2)
+    excess = (surprise + (predicted.exp() * predicted).sum(-1)).flatten()
+    assert len(excess) > 300
+    assert excess.mean().abs() < 4 * excess.std() / len(excess) ** 0.5
