@@ -7,7 +7,7 @@
 #include <math.h>
 
 enum { QUERIES, KEYS, VALUES, SINKS, UPSTREAM };
-enum { BLOCK_QUERIES = 96, WIDEST_VECTOR = 16 };
+enum { BLOCK_QUERIES = 96, WIDEST_VECTOR = 16, CACHE_LINE = 64 };
 
 // Attention's products are too small to pay for the scales of integers.
 static Precision precision_of(const gk_tensor *node) {
@@ -54,6 +54,8 @@ static const float *floats_of(const Block *block, const gk_tensor *x, Worker *wo
     const size_t count = (block->keys - 1) * x->strides[2] + node_columns(x);
     float *values = worker_scratch(worker, count * sizeof(float));
     TRY(values);
+    for (size_t byte = 0, end = type_bytes(x->type, count); byte < end; byte += CACHE_LINE)
+        __builtin_prefetch(rows + byte, 0, 1); // the run is too short for the processor to see it coming
     quant_decode(worker->isa, x->type, rows, values, count);
     return values;
 }

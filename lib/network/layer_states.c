@@ -2,8 +2,11 @@
 #include "network/layer_states.h"
 
 #include "base/numbers.h"
+#include "base/system.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 // Far more than any memory, and small enough that sums of bytes cannot overflow.
 #define MAX_STATE_FLOATS ((uint64_t)1 << 48)
@@ -102,6 +105,11 @@ bool layer_states_start(Arena *arena, const Network *network, size_t sequences, 
 
     const size_t floats = go_on ? network->state_floats : network->shared_state_floats;
     *states = (LayerStates){.sequences = sequences, .go_on = go_on};
-    TRY(states->values = arena_allocate(arena, floats, max_u64(sequences, 1) * sizeof(float), error));
-    return true;
+    uint64_t bytes = 0;
+    if (checked_multiply(floats, sequences * sizeof(float), &bytes))
+        states->values = system_allocate(bytes);
+    if (!states->values)
+        FAIL(error, "%s: out of memory for the states of %zu sequences", network->path, sequences);
+    memset(states->values, 0, bytes);
+    return arena_defer(arena, free, states->values, error);
 }

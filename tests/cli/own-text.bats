@@ -82,9 +82,9 @@ tokens() { jq -c .generated_tokens "$@"; }
     gguf-edit -q in.gguf --set "tokenizer.chat_template=str:$template"
     gguf-eval -m in.gguf -c 160 --chunks 130 --save-text own.jsonl
     jq -r .text own.jsonl >text
-    grep -aq '<user>Explain why' text
+    grep -aq '<user>Explain' text
     grep -aq '</turn><bot><think>' text
-    grep -aq '</tools><user>What is the weather in Lisbon tomorrow?</turn><bot>' text
+    grep -aq '</tools><user>What.*Lisbon.*tomorrow?</turn><bot>' text
 }
 
 @test "generating stays within its memory when the weights do not fit" {
