@@ -1,132 +1,93 @@
-// A knapsack with one choice for each tensor: a price for bytes finds nearly all of it, and single upgrades the rest.
+// Weighs llama.cpp's time against the KL divergence. With D and T those of the best choice regardless of time, a type
+// costs its divergence plus price * D * time / T. So the price is the share of D that a share of T is worth.
 #include "recipe/budget.h"
 
 #include "base/numbers.h"
+#include "recipe/run_time.h"
 
-#include <math.h>
+#define HIGHEST_TIME_PRICE 0.25
+#define MOST_DIVERGENCE 1.02 // as a multiple of D; the price is lowered until this holds
 
-// The price is a Lagrange multiplier, in KL divergence for a byte. Bisection finds it between these powers of two.
-enum { LOWEST_PRICE = -150, HIGHEST_PRICE = 100, HALVINGS = 64, MAX_UPGRADES = 256 };
+enum { PRICE_TRIALS = 5 };
 
 typedef struct {
-    const Model *model;
-    const TypeDivergences *divergences;
-    const TensorType *fixed;
-    TensorType *types;
-    uint64_t alignment;
-} Knapsack;
+    Knapsack sack;
+    Budget *budget;
+    const WeightsUsed *used;
+    TypeDivergences *priced;
+    TensorType *faster;
+} Trade;
 
-static uint64_t bytes_as(const Knapsack *sack, size_t tensor, TensorType type) {
-    return align_up(type_bytes(type, tensor_weights(sack->model->tensors.items[tensor].data)), sack->alignment);
-}
-
-// Gives each tensor the type with the least divergence plus the price of its bytes, and returns their total.
-static uint64_t choose_at(const Knapsack *sack, double price) {
-    uint64_t total = 0;
-    for (size_t i = 0; i < sack->model->tensors.count; i++) {
-        double least = INFINITY;
-        for (TensorType type = 0; sack->fixed[i] == ANY_TYPE && type < TYPE_COUNT; type++) {
-            const double divergence = sack->divergences[i].of_type[type];
-            const double cost = isfinite(divergence) ? divergence + price * (double)bytes_as(sack, i, type) : INFINITY;
-            if (cost < least) {
-                sack->types[i] = type;
-                least = cost;
-            }
-        }
-        total += bytes_as(sack, i, sack->types[i]);
-    }
-    return total;
-}
-
-// Makes the change that gains most for each byte, of those that fit. False if there is none.
-static bool upgrade(const Knapsack *sack, uint64_t *spare) {
-    size_t best_tensor = 0;
-    TensorType best_type = ANY_TYPE;
-    double best_gain = 0;
-    for (size_t i = 0; i < sack->model->tensors.count; i++) {
-        const float *divergence = sack->divergences[i].of_type;
-        for (TensorType type = 0; sack->fixed[i] == ANY_TYPE && type < TYPE_COUNT; type++) {
-            if (!(divergence[type] < divergence[sack->types[i]]))
-                continue;
-            const double extra = (double)bytes_as(sack, i, type) - (double)bytes_as(sack, i, sack->types[i]);
-            const double gain = (divergence[sack->types[i]] - divergence[type]) / fmax(extra, 1);
-            if (extra <= (double)*spare && gain > best_gain) {
-                best_gain = gain;
-                best_tensor = i;
-                best_type = type;
-            }
-        }
-    }
-    TRY(best_type != ANY_TYPE);
-    *spare = *spare + bytes_as(sack, best_tensor, sack->types[best_tensor]) - bytes_as(sack, best_tensor, best_type);
-    sack->types[best_tensor] = best_type;
-    return true;
-}
-
-// False if even the smallest types need more bytes.
-static bool fill(const Knapsack *sack, uint64_t bytes) {
-    double low = LOWEST_PRICE, high = HIGHEST_PRICE;
-    TRY(choose_at(sack, exp2(high)) <= bytes);
-    for (int i = 0; i < HALVINGS; i++) {
-        const double middle = (low + high) / 2;
-        if (choose_at(sack, exp2(middle)) > bytes)
-            low = middle;
-        else
-            high = middle;
-    }
-
-    uint64_t spare = bytes - choose_at(sack, exp2(high));
-    for (int i = 0; i < MAX_UPGRADES && upgrade(sack, &spare); i++)
-        continue;
-    return true;
-}
-
-static double total_divergence(const Knapsack *sack) {
+static double total_time(const Trade *trade, const TensorType *types) {
     double total = 0;
-    for (size_t i = 0; i < sack->model->tensors.count; i++)
-        if (isfinite(sack->divergences[i].of_type[sack->types[i]]))
-            total += sack->divergences[i].of_type[sack->types[i]];
+    for (size_t i = 0; i < trade->sack.count; i++)
+        total += run_time(trade->used[i], types[i]);
     return total;
 }
 
-// The count of tensors if all are fixed.
-static size_t largest_open_tensor(const Knapsack *sack) {
-    const size_t count = sack->model->tensors.count;
-    size_t largest = count;
-    for (size_t i = 0; i < count; i++) {
-        if (sack->fixed[i] != ANY_TYPE)
-            continue;
-        if (largest == count || bytes_as(sack, i, TYPE_F16) > bytes_as(sack, largest, TYPE_F16))
-            largest = i;
+// Leaves its choice in `faster`, and returns that choice's divergence.
+static double choose_at_price(const Trade *trade, double per_picosecond) {
+    const TypeDivergences *divergences = trade->budget->divergences;
+    const size_t count = trade->sack.count;
+    for (size_t i = 0; i < count; i++)
+        for (TensorType type = 0; type < TYPE_COUNT; type++)
+            trade->priced[i].of_type[type] =
+                (float)(divergences[i].of_type[type] + per_picosecond * run_time(trade->used[i], type));
+
+    Knapsack sack = trade->sack;
+    sack.costs = trade->priced;
+    knapsack_solve(&sack, trade->budget->bytes, trade->faster); // it fits, since the sizes are the same
+    return knapsack_total(divergences, trade->faster, count);
+}
+
+// Bisects for the highest price that keeps the divergence within its limit.
+static void trade_for_time(const Trade *trade, TensorType *types) {
+    const double least_divergence = trade->budget->divergence;
+    const double time = total_time(trade, types);
+    if (!(least_divergence > 0 && time > 0))
+        return;
+
+    double low = 0, high = HIGHEST_TIME_PRICE, price = high;
+    for (int trial = 0; trial < PRICE_TRIALS && low < high; trial++) {
+        const double divergence = choose_at_price(trade, price * least_divergence / time);
+        if (divergence > MOST_DIVERGENCE * least_divergence) {
+            high = price;
+        } else {
+            low = price;
+            trade->budget->divergence = divergence;
+            memcpy(types, trade->faster, trade->sack.count * sizeof *types);
+        }
+        price = (low + high) / 2;
     }
-    return largest;
+}
+
+static const TypeSizes *padded_sizes(Arena *arena, const Model *model, Error *error) {
+    uint64_t alignment = 0;
+    TRY(metadata_alignment(&model->metadata, &alignment, error));
+    TypeSizes *sizes = ARENA_NEW(arena, TypeSizes, model->tensors.count, error);
+    TRY(sizes);
+
+    for (size_t i = 0; i < model->tensors.count; i++)
+        for (TensorType type = 0; type < TYPE_COUNT; type++)
+            if (type_name(type))
+                sizes[i].of_type[type] =
+                    align_up(type_bytes(type, tensor_weights(model->tensors.items[i].data)), alignment);
+    return sizes;
 }
 
 bool budget_choose(Arena *arena, const Model *model, Budget *budget, TensorType *types, Error *error) {
-    const size_t size = model->tensors.count * sizeof *types;
-    TensorType *fixed = (TensorType *)arena_copy(arena, types, size, error);
-    TensorType *trial = (TensorType *)arena_copy(arena, types, size, error);
-    TRY(fixed && trial);
-    Knapsack sack = {.model = model, .divergences = budget->divergences, .fixed = fixed, .types = trial};
-    TRY(metadata_alignment(&model->metadata, &sack.alignment, error));
+    const size_t count = model->tensors.count;
+    Trade trade = {.sack = {.count = count, .costs = budget->divergences}, .budget = budget};
+    TRY(trade.sack.sizes = padded_sizes(arena, model, error));
+    TRY(trade.sack.fixed = (TensorType *)arena_copy(arena, types, count * sizeof *types, error));
+    TRY(trade.sack.trial = ARENA_NEW(arena, TensorType, count, error));
+    TRY(trade.faster = ARENA_NEW(arena, TensorType, count, error));
+    TRY(trade.priced = ARENA_NEW(arena, TypeDivergences, count, error));
+    TRY(trade.used = weights_used(arena, model, error));
 
-    budget->exceeded = !fill(&sack, budget->bytes);
-    budget->divergence = total_divergence(&sack);
-    memcpy(types, trial, size);
-    const size_t largest = largest_open_tensor(&sack);
-    if (budget->exceeded || largest == model->tensors.count)
-        return true;
-
-    // One tensor can be a third of a small model, and a price handles such steps badly. So each of its types is tried.
-    for (TensorType type = 0; type < TYPE_COUNT; type++) {
-        if (!isfinite(budget->divergences[largest].of_type[type]))
-            continue;
-        fixed[largest] = type;
-        trial[largest] = type;
-        if (fill(&sack, budget->bytes) && total_divergence(&sack) < budget->divergence) {
-            budget->divergence = total_divergence(&sack);
-            memcpy(types, trial, size);
-        }
-    }
+    budget->exceeded = !knapsack_solve(&trade.sack, budget->bytes, types);
+    budget->divergence = knapsack_total(budget->divergences, types, count);
+    if (!budget->exceeded)
+        trade_for_time(&trade, types);
     return true;
 }

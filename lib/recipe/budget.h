@@ -1,9 +1,7 @@
-// Chooses the types that cause the least KL divergence within a size.
+// Chooses the types that cause the least KL divergence within a size, unless faster ones do nearly as well.
 #pragma once
 
-#include "recipe/divergence.h"
-
-#define ANY_TYPE TYPE_COUNT
+#include "recipe/knapsack.h"
 
 typedef struct {
     const TypeDivergences *divergences;
