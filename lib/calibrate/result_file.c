@@ -9,7 +9,7 @@ enum { TENSOR_ALIGNMENT = 64 };
 
 bool calibration_quantizes(const Network *network, const Model *target, const Sensitivity *sensitivity, size_t tensor) {
     const Tensor *data = target->tensors.items[tensor].data;
-    if (tensor_keeps_grids(data)) // error feedback would move its weights off their grid
+    if (tensor_is_encoded_exactly(data)) // error feedback would move its weights off their grid
         return false;
     return sensitivity_covers(sensitivity, tensor) && type_is_quantized(data->type) &&
            data->type != network_tensor(network, tensor)->data->type;

@@ -25,7 +25,7 @@ typedef struct {
     const Format *format;
     const vfloat *x;
     Range range;
-    vfloat start, span;
+    vfloat start, span, relative_rounding;
     vfloat rounding[MAX_BLOCK_WEIGHTS]; // how far rounding may have moved each weight
     vfloat place[MAX_BLOCK_WEIGHTS];    // f
     vfloat slack[MAX_BLOCK_WEIGHTS];    // how far f may be off, through the weight's rounding and the ends'
@@ -58,6 +58,7 @@ static void place_weights(Search *search) {
     search->span = end - search->start;
 
     const vfloat relative = relative_rounding(search->x, search->format->weights);
+    search->relative_rounding = relative;
     const vfloat least = v_fma(largest, v_set(F32_ARITHMETIC_ERROR), v_set(SUBNORMAL_F16_ROUNDING));
     const vfloat at_start = rounding_of(search->start, relative, least);
     const vfloat at_end = rounding_of(end, relative, least);
@@ -138,8 +139,8 @@ static Agreement agreement_with(const Search *search, Grid grid) {
     return (Agreement){.by_each = v_equal(excess, v_set(0)), .by_squares = v_less(errors, allowed)};
 }
 
-// The grid through the two ends stays if it explains every weight, so a decoded block gets its very scale back.
-// Otherwise the ends' own rounding is averaged out: first over the sure weights, whose levels it cannot have changed.
+// The ends' own rounding is averaged out: first over the sure weights, whose levels it cannot have changed. But where
+// the ends are as precise as a half, their grid stays if it explains every weight: a decoded block gets its scale back.
 static Grid fit_grid(const Search *search, vfloat steps) {
     const Grid by_ends = {.scale = v_ratio(search->span, steps), .offset = search->start};
     Grid fitted = by_ends;
@@ -147,9 +148,10 @@ static Grid fit_grid(const Search *search, vfloat steps) {
     refine(search, v_set(INFINITY), &fitted);
     fitted.scale = keep_if(agreement_with(search, fitted).by_squares, fitted.scale);
 
+    const vmask is_precise = v_less(search->relative_rounding, v_set(BF16_ROUNDING));
     const Grid stored = {.scale = half_value(half_bits(by_ends.scale)),
                          .offset = half_value(half_bits(by_ends.offset))};
-    const vmask stays = agreement_with(search, stored).by_each;
+    const vmask stays = is_set(keep_if(is_precise, keep_if(agreement_with(search, stored).by_each, stored.scale)));
     const vmask is_unsure = v_less(sure, v_set(LEAST_SURE_SHARE * (float)search->format->weights));
     return (Grid){.scale = v_select(is_unsure, v_set(0), v_select(stays, stored.scale, fitted.scale)),
                   .offset = v_select(stays, stored.offset, fitted.offset)};

@@ -78,11 +78,17 @@ static double weighted_squares(const float *a, const float *b, const float *impo
 
 typedef struct {
     const TensorGrid *grid;
+    bool calibrated;
     double rows, energy, errors[COUNT_OF(candidates)];
 } Sample;
 
-static bool is_candidate(TensorType type, const Tensor *values, const TensorGrid *grid) {
-    return type_fits(type, tensor_columns(values)) && (type != TYPE_Q4_0 || grid_is_used(grid, type));
+// Error feedback takes the place of a grid that the type holds only in part.
+static bool uses_grid(const Sample *sample, TensorType type) {
+    return sample->calibrated ? grid_is_kept(sample->grid, type) : grid_is_used(sample->grid, type);
+}
+
+static bool is_candidate(TensorType type, const Tensor *values, const Sample *sample) {
+    return type_fits(type, tensor_columns(values)) && (type != TYPE_Q4_0 || uses_grid(sample, type));
 }
 
 // The rectangle lies within one matrix.
@@ -110,9 +116,9 @@ static bool add_piece(const Tensor *values, const Tensor *importance, Rect rect,
                                  .columns = rect.columns,
                                  .importance = weights,
                                  .encoded = encoded,
-                                 .keeps_grids = grid_is_used(sample->grid, candidates[i])};
+                                 .keeps_grids = uses_grid(sample, candidates[i])};
         size_t bad = 0;
-        if (!is_candidate(candidates[i], values, sample->grid) || !quant_encode(worker->isa, &task, &bad)) {
+        if (!is_candidate(candidates[i], values, sample) || !quant_encode(worker->isa, &task, &bad)) {
             sample->errors[i] = INFINITY;
             continue;
         }
@@ -196,7 +202,7 @@ static bool predict_tensor(void *context, uint64_t index, Worker *worker) {
     if (!predictor->values[index])
         return true;
 
-    Sample sample = {.grid = &predictor->grids[index]};
+    Sample sample = {.grid = &predictor->grids[index], .calibrated = found->calibrated};
     if (!take_sample(predictor->values[index], best_importance(found), &sample, worker))
         return model_blame_tensor(tensor, worker->error);
     double sensitivity = 0;

@@ -11,7 +11,7 @@ typedef struct {
 // One for each tensor.
 TensorGrid *grids_find(Arena *arena, const Model *model, const Execution *execution, Error *error);
 
-// Whether the type keeps enough blocks to be worth the search, which then gains more than error feedback would.
+// Whether the type keeps enough blocks to be worth the search.
 bool grid_is_used(const TensorGrid *grid, TensorType type);
 // Whether the type keeps all blocks, as far as the sample can tell.
 bool grid_is_kept(const TensorGrid *grid, TensorType type);

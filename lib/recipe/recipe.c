@@ -18,6 +18,7 @@ static const Tensor *convert(Arena *arena, const ModelTensor *tensor, TensorType
     Encoding encoding = {type, options->effort, .measured = options->measure ? &decision->error : NULL,
                          tensor->unmerged, &decision->survival};
     encoding.keeps_grids = type_is_quantized(type) && grid_is_used(&options->grids[index], type);
+    encoding.is_exact = encoding.keeps_grids && grid_is_kept(&options->grids[index], type);
     const TensorImportance *found = &importance->tensors[index];
     decision->uses_imatrix = found->measured && type_is_quantized(type);
     if (decision->uses_imatrix)

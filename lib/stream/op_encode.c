@@ -41,6 +41,7 @@ typedef struct {
     Difference *measured;
     const Tensor *before;
     Survival *survival;
+    bool is_exact;
 } EncodedTensor;
 
 // The rectangle lies within rows that share their importance.
@@ -115,14 +116,15 @@ const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding
     TRY(node);
     node->tensor.parameters[PARAMETER_EFFORT] = encoding.effort;
     node->tensor.parameters[PARAMETER_KEEPS_GRIDS] = encoding.keeps_grids;
+    node->is_exact = encoding.is_exact;
     node->measured = encoding.measured;
     node->survival = encoding.survival;
     TRY(!encoding.before || (node->before = tensor_decode(arena, encoding.before, error)));
     return &node->tensor;
 }
 
-bool tensor_keeps_grids(const Tensor *tensor) {
-    return tensor->op == &encode_op && tensor->parameters[PARAMETER_KEEPS_GRIDS];
+bool tensor_is_encoded_exactly(const Tensor *tensor) {
+    return tensor->op == &encode_op && ((const EncodedTensor *)tensor)->is_exact;
 }
 
 static bool compute_stored(const Tensor *tensor, Rect rect, void *out, Worker *worker) {

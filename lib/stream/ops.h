@@ -26,11 +26,12 @@ typedef struct {
     const Tensor *before;     // optional: what the input was before a change
     Survival *survival;       // with that: gains how a sample of each tile fared
     bool keeps_grids;         // as in EncodeTask
+    bool is_exact;            // with that: the blocks are known to lie on grids that the type holds
 } Encoding;
 // From any type. Computing it fails on a value that is not finite or does not fit.
 const Tensor *tensor_encode(Arena *arena, const Tensor *input, Encoding encoding, Error *error);
-// Whether the tensor came from tensor_encode with `keeps_grids`.
-bool tensor_keeps_grids(const Tensor *tensor);
+// Whether the tensor came from tensor_encode with `is_exact`.
+bool tensor_is_encoded_exactly(const Tensor *tensor);
 // Says where in the rectangle the value lies and why it cannot be encoded, and returns false.
 bool fail_on_value(Rect rect, size_t index, float value, TensorType type, Error *error);
 // `stored` takes the place of the bytes of `planned`. If that came from tensor_encode, what it measures is still
