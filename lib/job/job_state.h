@@ -53,7 +53,8 @@ static inline bool job_changes_tensors(const JobOptions *options) {
 typedef struct {
     const Preset *preset;
     const char *type_name;
-    const char *path; // OUT, with the type filled in
+    const char *type_label; // the same, but MIXED_LABEL for the types of a size target
+    const char *path;       // OUT, with the type filled in
     Model model;
     Decision *decisions;         // by tensor; NULL without a preset
     double predicted_divergence; // of a choice from measured sensitivities; or else 0

@@ -4,6 +4,7 @@
 #include "job/calibrated_output.h"
 #include "job/output_checks.h"
 #include "recipe/grid_notes.h"
+#include "recipe/type_label.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -34,11 +35,24 @@ static bool restore_edits(Arena *arena, const Job *job, Metadata *metadata, Erro
     return true;
 }
 
-static const char *type_name_of(const JobOptions *options, const JobOutput *output) {
-    const Preset *kept = preset_of_file_type(metadata_number(&output->model.metadata, KEY_FILE_TYPE, UINT64_MAX));
-    if (output->preset->mix == MIX_COPY && options->name_copies_by_type && kept)
-        return kept->name;
-    return output->preset->name;
+static void name_type(const JobOptions *options, JobOutput *output) {
+    const Model *model = &output->model;
+    const bool by_kept_type = output->preset->mix == MIX_COPY && options->name_copies_by_type;
+    output->type_name = by_kept_type ? model_file_type(model, output->preset->name) : output->preset->name;
+    const bool is_mixed = output->preset->mix == MIX_AUTO || (by_kept_type && model_is_mixed(model));
+    output->type_label = is_mixed ? MIXED_LABEL : output->type_name;
+}
+
+// A size target's file is named by the target, since its own size is not known before calibration.
+static const char *type_in_path(Arena *arena, const JobOptions *options, const JobOutput *output, Error *error) {
+    if (output->preset->mix != MIX_AUTO)
+        return output->type_label;
+    if (!options->target_bytes)
+        return arena_format(arena, error, "%s-%gbpw", output->type_label, options->target_bits);
+    const char *name =
+        arena_format(arena, error, "%s-%s", output->type_label, text_from_size(options->target_bytes).text);
+    TRY(name);
+    return text_replace(arena, name, " ", "", error);
 }
 
 static bool apply_preset(Arena *arena, Job *job, Budget *budget, JobOutput *output, Error *error) {
@@ -50,8 +64,10 @@ static bool apply_preset(Arena *arena, Job *job, Budget *budget, JobOutput *outp
         TRY(job_use_calibration(arena, job, output, error));
     TRY(restore_edits(arena, job, &model->metadata, error));
 
-    output->type_name = type_name_of(job->options, output);
-    TRY(output->path = fill_in_type(arena, output->path, output->type_name, error));
+    name_type(job->options, output);
+    const char *type = type_in_path(arena, job->options, output, error);
+    TRY(type);
+    TRY(output->path = fill_in_type(arena, output->path, type, error));
     return true;
 }
 

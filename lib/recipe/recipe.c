@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "recipe/choose.h"
 #include "recipe/mixes.h"
+#include "recipe/type_label.h"
 #include "stream/ops.h"
 
 static const Tensor *convert(Arena *arena, const ModelTensor *tensor, TensorType type, const RecipeOptions *options,
@@ -66,6 +67,14 @@ static Mix main_mix(const Model *model) {
         most = weights[data->type] > weights[most] ? data->type : most;
     }
     return preset_of_type(most)->mix;
+}
+
+static bool record_file_type(Arena *arena, Model *model, const Preset *preset, Error *error) {
+    metadata_remove(&model->metadata, KEY_TYPE_LABEL);
+    if (preset->mix != MIX_AUTO)
+        return append_u32(arena, &model->metadata, KEY_FILE_TYPE, preset->mix, error);
+    TRY(append_u32(arena, &model->metadata, KEY_FILE_TYPE, main_mix(model), error));
+    return metadata_set_string(arena, &model->metadata, KEY_TYPE_LABEL, MIXED_LABEL, error);
 }
 
 static bool spend_budget(Arena *arena, const Model *model, Budget *budget, Decision *decisions, Error *error) {
@@ -165,7 +174,7 @@ bool recipe_apply(Arena *arena, Model *model, const Preset *preset, const Recipe
     if (converted || preset->mix != MIX_COPY)
         TRY(append_u32(arena, metadata, KEY_QUANTIZATION_VERSION, 2, error));
     if (preset->mix != MIX_COPY)
-        TRY(append_u32(arena, metadata, KEY_FILE_TYPE, preset->mix == MIX_AUTO ? main_mix(model) : preset->mix, error));
+        TRY(record_file_type(arena, model, preset, error));
     if (converted || merged)
         forget_calibration(metadata);
     return !converted || record_imatrix(arena, metadata, importance, used_imatrix, error);

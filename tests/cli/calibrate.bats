@@ -35,6 +35,23 @@ size() { stat -c %s "$1"; }
     quantize --json --target-bpw 4.25 in.gguf bits.gguf auto | jq -e '.outputs[0].bits_per_weight | . > 4.2 and . <= 4.25'
 }
 
+@test "a size target's file is called mixed in every report, until a preset replaces its types" {
+    says "ggml-model-mixed-5.5bpw.gguf: mixed, " quantize --target-bpw 5.5 in.gguf auto
+    report=$(quantize --json --target-size 900000 in.gguf 'm-{type}.gguf' auto)
+    same "$(jq -r '.outputs[0] | "\(.path) \(.type) \(.type_label)"' <<<"$report")" "m-mixed-900kB.gguf auto mixed"
+
+    mv ggml-model-mixed-5.5bpw.gguf mix.gguf
+    says "file type     mixed, 5." gguf-inspect mix.gguf
+    gguf-inspect --json mix.gguf | jq -e '.models[0] | .type_label == "mixed" and (.file_type | test("^I?Q[456]_"))'
+    quantize --allow-requantize mix.gguf preset.gguf Q8_0
+    says "file type     Q8_0" gguf-inspect preset.gguf
+
+    judge=(gguf-eval -m mix.gguf preset.gguf -f "$ROOT/LICENSE" -c 32 --chunks 1)
+    same "$("${judge[@]}" --html page.html | awk '{ print $2 }' | xargs)" "type mixed Q8_0"
+    says "<td>mix.gguf<td>mixed<td>" cat page.html
+    same "$("${judge[@]}" --json | jq -r '.models[].type_label' | xargs)" "mixed Q8_0"
+}
+
 @test "the least size that an error states is accepted, in the target's own unit" {
     least() { quantize --dry-run "$@" 2>&1 | sed -n 's/.*needs at least //p'; }
     for limit in --quiet --split-max-size=100K; do

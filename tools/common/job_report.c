@@ -109,7 +109,7 @@ static void print_output(const Tool *tool, const Job *job, size_t index) {
         printf("%zu shard%s", plan->shards.count, plan->shards.count == 1 ? "" : "s");
     else
         print_escaped(stdout, plan->shards.items[0].path, strlen(plan->shards.items[0].path));
-    printf(": %s%s%s (%" PRIu64 " bytes), %.2f bits per weight, ", output->preset ? output->type_name : "",
+    printf(": %s%s%s (%" PRIu64 " bytes), %.2f bits per weight, ", output->preset ? output->type_label : "",
            output->preset ? ", " : "", text_from_size(plan->size).text, plan->size, model_bits(&output->model));
     if (dry_run)
         puts("dry run");
@@ -138,8 +138,10 @@ static void add_output(cJSON *item, const Job *job, size_t index) {
     const JobOutput *output = &job->outputs[index];
     const Plan *plan = &job->plans[index];
     json_add_text(item, "path", plan->shards.items[0].path);
-    if (output->preset)
+    if (output->preset) {
         json_add_text(item, "type", output->type_name);
+        json_add_text(item, "type_label", output->type_label);
+    }
     json_add_unsigned(item, "bytes", plan->size);
     json_add_unsigned(item, "weights", model_weights(&output->model));
     cJSON_AddNumberToObject(item, "bits_per_weight", model_bits(&output->model));

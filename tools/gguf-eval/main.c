@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "common/model_report.h"
 #include "gguf-eval/report.h"
+#include "recipe/type_label.h"
 
 #define USAGE                                                                                                        \
     "-m MODEL... [--reference MODEL] [-f TEXT...] [options]\n\n"                                                     \
@@ -59,7 +60,8 @@ static bool collect_results(Tool *tool, const EvalJob *job, Results *results) {
                             model->scores,
                             scores_summary(model->scores),
                             scores_sorted(&tool->arena, model->scores, score_divergence, &tool->error),
-                            scores_sorted(&tool->arena, model->scores, score_probability_change, &tool->error)};
+                            scores_sorted(&tool->arena, model->scores, score_probability_change, &tool->error),
+                            model_type_label(&model->network->model, "")};
         TRY(items[i].divergences && items[i].probability_changes);
     }
     return true;

@@ -110,14 +110,14 @@ static void put_plot(FILE *page, const Results *results, Point *labels) {
 }
 
 static void put_table(FILE *page, const Results *results) {
-    fprintf(page, "<table>\n<tr><th>model<th>size<th>bits per weight<th>perplexity%s\n",
+    fprintf(page, "<table>\n<tr><th>model<th>type<th>size<th>bits per weight<th>perplexity%s\n",
             results->reference ? "<th>ratio<th>mean KLD<th>median<th>99%<th>99.9%<th>same top token" : "");
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         const Summary *summary = &result->summary;
         fputs("<tr><td>", page);
         put_text(page, path_base_name(result->path));
-        fprintf(page, "<td>%s<td>%.2f<td>%.3f ± %.3f", text_from_size(result->bytes).text, result->bits,
-                summary->perplexity.mean, summary->perplexity.error);
+        fprintf(page, "<td>%s<td>%s<td>%.2f<td>%.3f ± %.3f", result->type_label, text_from_size(result->bytes).text,
+                result->bits, summary->perplexity.mean, summary->perplexity.error);
         if (results->reference)
             fprintf(page, "<td>%.4f<td>%.5f ± %.5f<td>%.5f<td>%.4f<td>%.4f<td>%.2f%%", summary->ratio.mean,
                     summary->divergence.mean, summary->divergence.error, divergence_at(result, 50),

@@ -15,13 +15,14 @@ void print_table(const Results *results) {
     size_t width = strlen("model");
     for (size_t i = 0; i < results->count; i++)
         width = max_u64(width, strlen(results->items[i].path));
-    printf("%-*s %9s %6s %20s", (int)width, "model", "size", "bits", "perplexity");
+    printf("%-*s %-9s %9s %6s %20s", (int)width, "model", "type", "size", "bits", "perplexity");
     if (results->reference)
         printf(" %7s %20s %9s %9s %9s %8s", "ratio", "mean KLD", "median", "99%", "99.9%", "same top");
     putchar('\n');
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         const Summary *summary = &result->summary;
         print_padded(result->path, (int)width);
+        printf(" %-9s", *result->type_label ? result->type_label : "-");
         printf(" %9s %6.2f %10.4f ± %7.4f", text_from_size(result->bytes).text, result->bits, summary->perplexity.mean,
                summary->perplexity.error);
         if (results->reference)
@@ -101,6 +102,7 @@ void add_json_results(cJSON *report, const Results *results) {
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         cJSON *item = json_append_object(models);
         json_add_text(item, "path", result->path);
+        json_add_text(item, "type_label", result->type_label);
         json_add_unsigned(item, "bytes", result->bytes);
         cJSON_AddNumberToObject(item, "bits_per_weight", result->bits);
         json_add_estimate(item, "perplexity", result->summary.perplexity);

@@ -13,6 +13,7 @@ typedef struct {
     Scores scores;
     Summary summary;
     const float *divergences, *probability_changes; // sorted
+    const char *type_label;                         // empty if the model states none
 } Result;
 
 typedef struct {

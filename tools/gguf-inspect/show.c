@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "common/model_report.h"
 #include "gguf-inspect/values.h"
-#include "recipe/presets.h"
+#include "recipe/type_label.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -29,14 +29,13 @@ typedef struct {
 
 typedef struct {
     uint64_t file_bytes;
-    const Preset *preset;
     struct {
         uint64_t tensors, weights, bytes;
     } types[TYPE_COUNT];
 } Summary;
 
 static Summary summarise(const Model *model) {
-    Summary summary = {.preset = preset_of_file_type(metadata_number(&model->metadata, KEY_FILE_TYPE, UINT64_MAX))};
+    Summary summary = {0};
     for (size_t i = 0; i < model->files.count; i++)
         summary.file_bytes += model->files.items[i]->status.size;
     for (size_t i = 0; i < model->tensors.count; i++) {
@@ -53,7 +52,10 @@ static void print_summary(const char *path, const Model *model) {
     print_line(stdout, "%s", path);
     print_line(stdout, "  name          %s", metadata_string(&model->metadata, KEY_NAME, "-"));
     print_line(stdout, "  architecture  %s", metadata_string(&model->metadata, KEY_ARCHITECTURE, "-"));
-    printf("  file type     %s\n", summary.preset ? summary.preset->name : "-");
+    if (model_is_mixed(model))
+        printf("  file type     %s, %.2f bits per weight\n", MIXED_LABEL, model_bits(model));
+    else
+        printf("  file type     %s\n", model_file_type(model, "-"));
     printf("  size          %s in %zu file%s\n", text_from_size(summary.file_bytes).text, model->files.count,
            model->files.count == 1 ? "" : "s");
     printf("  weights       %" PRIu64 " in %zu tensors, %.2f bits per weight\n", model_weights(model),
@@ -87,7 +89,8 @@ static void add_summary(cJSON *item, const Model *model) {
     const Summary summary = summarise(model);
     json_add_text(item, "name", metadata_string(&model->metadata, KEY_NAME, ""));
     json_add_text(item, "architecture", model_architecture(model));
-    json_add_text(item, "file_type", summary.preset ? summary.preset->name : "");
+    json_add_text(item, "file_type", model_file_type(model, ""));
+    json_add_text(item, "type_label", model_type_label(model, ""));
     json_add_unsigned(item, "bytes", summary.file_bytes);
     json_add_unsigned(item, "weights", model_weights(model));
     cJSON_AddNumberToObject(item, "bits_per_weight", model_bits(model));
