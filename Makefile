@@ -109,10 +109,9 @@ bench-encoders: all $(LLAMA_CPP)
 	@scripts/install-packages.sh texts
 	python3 bench/quality.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) "$$MODEL"
 
-bench-quality: all $(LLAMA_CPP) python-tools
+bench-quality: all $(LLAMA_CPP)
 	@scripts/install-packages.sh texts
-	$(PYTHON_BIN)/python bench/calibration.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) \
-		--plot $(BUILD)/quality.png $(BENCH_FLAGS) $(MODEL)
+	python3 bench/calibration.py --quantize $(BUILD)/bin/quantize --llama-cpp $(LLAMA_CPP) $(BENCH_FLAGS) $(MODEL)
 
 $(CACHE)/llama.cpp:
 	@command -v micromamba >/dev/null || { echo "install micromamba, or set LLAMA_CPP to llama.cpp build 9222"; exit 1; }

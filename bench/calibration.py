@@ -1,103 +1,68 @@
 #!/usr/bin/env python3
-"""Compare calibrated quants and size targets with llama-quantize's presets, as llama-perplexity judges them.
+"""Compare calibrated quants and size targets with llama-quantize's presets, on five kinds of text.
 
-The peer gets an imatrix from the same text. Prints a table, and can plot divergence against size.
+The peer gets an imatrix of broad text. It comes from gguf-imatrix, which also covers the output layer.
 """
 
 import argparse
-import hashlib
 import json
-import re
 import statistics
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
-from matplotlib.figure import Figure
-from quality import DESTROYED_KLD, QUANTIZE, Judge, judge_for, run, words
+from corpus import HELD_OUT_KINDS
+from quality import QUANTIZE, Judge, judge_for, run, words
 
-PRESETS = "Q4_K_M,IQ4_XS,Q3_K_M,IQ3_XXS,Q2_K,IQ2_M"
-TEXTS = ("prose", "code")
-PEER = "llama-quantize"
-CASES = {
-    "preset": "--calibrate, same preset",
-    "target": "--calibrate, same size",
-    "pinned": "the same, with the peer's embedding type",
-    "imatrix": "--imatrix, same size",
-    "distilled": "--calibrate --distill, same size",
-}
-
-Point = tuple[int, list[float]]  # file size, and KLD for each text
-Curves = dict[str, list[Point]]
+PRESETS = "Q4_K_M,IQ3_XXS,IQ2_M"
+CHUNKS = 8
 
 
-def type_of(quantize: Path, model: Path, tensor: str) -> str:
-    listing = run(quantize.with_name("gguf-inspect"), "show", model)
-    return str(re.findall(rf"^\s*{re.escape(tensor)}\s+.*?\b((?:I?Q|B?F)\d\w*)", listing, re.MULTILINE)[0])
+def made_once(path: Path, *command: object) -> Path:
+    if not path.exists():
+        run(*command, path)
+    return path
 
 
-def flags_for(case: str, judge: Judge, quantize: Path, peer: Path) -> list[object]:
-    calibrate: list[object] = ["--calibrate", judge.text("calibration")]
-    size: list[object] = ["--target-size", f"{peer.stat().st_size}B"]
-    pin = ["--token-embedding-type", type_of(quantize, peer, "token_embd.weight")]
-    flags: dict[str, list[object]] = {
-        "preset": calibrate,
-        "target": [*calibrate, *size],
-        "pinned": [*calibrate, *size, *pin],
-        "imatrix": ["--imatrix", judge.imatrix(), *size],
-        "distilled": [*calibrate, *size, "--distill"],
-    }
-    return flags[case]
+def divergences(judge: Judge, args: argparse.Namespace, quant: Path) -> list[float]:
+    if args.judge == "llama-perplexity":
+        return [judge.score(quant, kind)[0] for kind in HELD_OUT_KINDS]
+
+    evaluate, means = args.quantize.with_name("gguf-eval"), []
+    for kind in HELD_OUT_KINDS:
+        text = ("-m", judge.model, "-f", judge.text(kind), "--chunks", CHUNKS)
+        base = made_once(judge.cache / f"{kind}-{CHUNKS}.kld", evaluate, *text, "--kl-divergence-base")
+        report = run(evaluate, "-q", "--json", "-m", quant, "--kl-divergence", "--kl-divergence-base", base)
+        means.append(json.JSONDecoder().raw_decode(report)[0]["models"][0]["kld"]["mean"])
+    return means
 
 
-def measure(case: str, preset: str, judge: Judge, quantize: Path, folder: Path) -> Point:
-    """Remembered for each build of the tool, so that a run can be stopped and continued."""
-    record = judge.cache / f"{hashlib.sha256(quantize.read_bytes()).hexdigest()[:16]}-{preset}-{case}.json"
-    if not record.exists():
-        flags = flags_for(case, judge, quantize, judge.peer_quant(preset, ["--imatrix", judge.imatrix()]))
-        analysis = ["--analysis", folder / "analysis"] if "--calibrate" in flags else []
-        ours = folder / "ours.gguf"
-        run(quantize, "--force", *flags, *analysis, judge.model, ours, preset if case == "preset" else "auto")
-        record.write_text(json.dumps([ours.stat().st_size, [judge.score(ours, kind)[0] for kind in TEXTS]]))
-    size, divergences = json.loads(record.read_text())
-    return size, divergences
+def print_row(name: str, values: list[float], digits: int) -> None:
+    cells = (f"{value:.{digits}f}" for value in (*values, statistics.geometric_mean(values)))
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def compare(judge: Judge, args: argparse.Namespace) -> Curves:
-    curves: Curves = defaultdict(list)
-    ratios: dict[str, list[float]] = defaultdict(list)
-    print(f"\n| {judge.model.stem} | MB | {PEER} | {' | '.join(args.cases)} |\n|{'---|' * (3 + len(args.cases))}")
-    with tempfile.TemporaryDirectory() as folder:
-        for preset in args.presets:
-            peer_file = judge.peer_quant(preset, ["--imatrix", judge.imatrix()])
-            size, peer = peer_file.stat().st_size, [judge.score(peer_file, kind)[0] for kind in TEXTS]
-            if max(peer) > DESTROYED_KLD:
-                continue
-            curves[PEER].append((size, peer))
-            cells = [preset, f"{size / 1e6:.1f}", ", ".join(f"{value:.3f}" for value in peer)]
-            for case in args.cases:
-                point = measure(case, preset, judge, args.quantize, Path(folder))
-                curves[CASES[case]].append(point)
-                ratios[case] += [ours / theirs for ours, theirs in zip(point[1], peer, strict=True)]
-                cells.append(", ".join(f"{ratio:.2f}" for ratio in ratios[case][-len(TEXTS) :]))
-            print(f"| {' | '.join(cells)} |", flush=True)
-    means = (f"**{statistics.geometric_mean(ratios[case]):.2f}**" for case in args.cases)
-    print(f"| geometric mean | | | {' | '.join(means)} |")
-    fills = [ours[0] / peer[0] for points in curves.values() for ours, peer in zip(points, curves[PEER], strict=True)]
-    print(f"\nSizes are {min(fills):.2%} to {max(fills):.2%} of the peer's.")
-    return curves
+def compare(judge: Judge, args: argparse.Namespace, folder: Path) -> None:
+    collect = (args.quantize.with_name("gguf-imatrix"), "-m", judge.model, "-f", judge.text("calibration"), "-o")
+    imatrix = made_once(judge.cache / "whole-imatrix.gguf", *collect)
+    peers = []
+    for preset in args.presets:
+        peers.append(judge.cache / f"{preset}-whole-imatrix.gguf")
+        if not peers[-1].exists():
+            run(judge.tools / "llama-quantize", "--imatrix", imatrix, judge.model, folder / "peer.gguf", preset)
+            (folder / "peer.gguf").rename(peers[-1])
 
+    source = ["--calibrate", args.text] if args.text else ["--self-calibrate"]
+    targets = [word for peer in peers for word in ("--target-size", peer.stat().st_size)]
+    job = (*source, *targets, "--effort", args.effort, judge.model, folder / "{type}.gguf")
+    report = run(args.quantize, "-q", "--json", *job, ",".join([*args.presets, "auto"]))
+    ours = [Path(output["files"][0]["path"]) for output in json.JSONDecoder().raw_decode(report)[0]["outputs"]]
 
-def plot(models: dict[str, Curves], path: Path) -> None:
-    figure = Figure(figsize=(4.5 * len(models), 4.2), layout="constrained")
-    for axes, (name, curves) in zip(figure.subplots(1, len(models), squeeze=False)[0], models.items(), strict=True):
-        for label, points in curves.items():
-            means = sorted((size / 1e6, statistics.geometric_mean(values)) for size, values in points)
-            axes.plot(*zip(*means, strict=True), marker="o", label=label)
-        axes.set(title=name, xlabel="file size, MB", ylabel="KL divergence", yscale="log")
-        axes.grid(alpha=0.3, which="both")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    figure.savefig(path, dpi=80)
+    print(f"\n| {judge.model.stem} | {' | '.join(HELD_OUT_KINDS)} | mean |\n|{'---|' * (2 + len(HELD_OUT_KINDS))}")
+    for i, preset in enumerate(args.presets):
+        theirs = divergences(judge, args, peers[i])
+        print_row(f"llama-quantize's {preset}", theirs, 3)
+        for name, quant in (("same preset", ours[i]), ("same size", ours[len(peers) + i])):
+            print_row(name, [own / peer for own, peer in zip(divergences(judge, args, quant), theirs, strict=True)], 2)
 
 
 def main() -> None:
@@ -105,13 +70,15 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+", help="unquantized GGUFs")
     parser.add_argument("--llama-cpp", type=Path, required=True, help="the folder that holds bin/llama-quantize")
     parser.add_argument("--presets", type=words, default=PRESETS)
-    parser.add_argument("--cases", type=words, default="preset,target,pinned,imatrix", help=", ".join(CASES))
+    parser.add_argument("--text", type=Path, help="to calibrate on; by default there is none")
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--judge", choices=("gguf-eval", "llama-perplexity"), default="gguf-eval")
     parser.add_argument("--quantize", type=Path, default=QUANTIZE, help="the build of our tool to judge")
-    parser.add_argument("--plot", type=Path, help="an image to write")
     args = parser.parse_args()
-    models = {model.stem: compare(judge_for(model, args.llama_cpp), args) for model in args.models}
-    if args.plot:
-        plot(models, args.plot)
+    for model in args.models:
+        judge = judge_for(model, args.llama_cpp)
+        with tempfile.TemporaryDirectory(dir=judge.cache) as folder:
+            compare(judge, args, Path(folder))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ rerun only evaluates files that changed.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import re
@@ -81,7 +82,8 @@ class Judge:
 
 
 def judge_for(model: Path, llama_cpp: Path) -> Judge:
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ggufkit/quality" / model.stem
+    texts = hashlib.sha256(Path(corpus.__file__).read_bytes()).hexdigest()[:8]  # results hold only for these
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ggufkit/quality" / texts / model.stem
     cache.mkdir(parents=True, exist_ok=True)
     corpus.write_texts(cache.parent)
     return Judge(llama_cpp / "bin", model, cache)

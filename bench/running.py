@@ -46,10 +46,11 @@ def all_jobs(args: argparse.Namespace, peer: Path, quant: Path, out: Path) -> It
     imatrix, words = out / "imatrix.gguf", [args.model, out / "model.gguf", "Q4_K_M", args.threads]
     amount = ["--chunks", args.calibration_chunks]
     collecting = [peer / "bin/llama-imatrix", "-m", args.model, *text, *amount, "--no-ppl", "-o", imatrix]
+    calibrating = ["--calibrate", path, *amount, "--generated-tokens", 0]  # so that both sides run as many tokens
     for effort in ("fast", "normal"):
         yield Job(
             f"calibrate, {effort}",
-            [args.build / "bin/quantize", "--calibrate", path, *amount, "--effort", effort, *words],
+            [args.build / "bin/quantize", *calibrating, "--effort", effort, *words],
             both(collecting, [peer / "bin/llama-quantize", "--imatrix", imatrix, *words]),
         )
 

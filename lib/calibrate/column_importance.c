@@ -14,7 +14,8 @@ static bool share_after_row_feedback(Arena *arena, BlockDiagonal blocks, const f
         const float *block = hessian + block_offset(blocks, index);
         const size_t size = block_size(blocks, index);
         FactoredHessian inverse;
-        TRY(hessian_invert(arena, block, size, output_damping(size, tokens), &execution, &inverse, worker->error));
+        TRY(hessian_factor(arena, NULL, block, size, output_damping(size, tokens), UNSTRUCTURED, &execution, &inverse,
+                           worker->error));
         for (size_t i = 0; i < size; i++) {
             trace += block[i * size + i];
             costs += inverse.error_cost[i];

@@ -67,7 +67,7 @@ static void add_outer_products(Slice *slice, gk_tensor *x, BlockDiagonal blocks,
     const Precision usual = graph_set_precision(slice->pass.graph, PRECISION_INT8);
     for (size_t index = 0; index < block_count(blocks); index++) {
         gk_tensor *part = gk_slice(x, 0, block_start(blocks, index), block_size(blocks, index));
-        gk_tensor *sum = node_add_outer(part, part, NULL, (Span){.count = 1}, hessian + block_offset(blocks, index));
+        gk_tensor *sum = node_add_gram(part, hessian + block_offset(blocks, index));
         outputs_add(slice->pass.graph, &slice->outputs, sum);
     }
     graph_set_precision(slice->pass.graph, usual);
@@ -98,7 +98,7 @@ static void add_product(Slice *slice, OpenMatrix *open, const Use *use, gk_tenso
     open->token_weights = token_weights;
     outputs_add(slice->pass.graph, &slice->outputs, token_weights);
     add_outer_products(slice, inputs, matrix->inputs, hessians);
-    add_outer_products(slice, gradient, matrix->outputs, hessians + input_hessian_floats(matrix));
+    add_outer_products(slice, unit_rows(gradient), matrix->outputs, hessians + input_hessian_floats(matrix));
 }
 
 static bool build_sums(void *context, Slice *slice, Error *error) {

@@ -18,9 +18,8 @@ typedef struct {
     Effort effort;
 
     double tokens;
-    const FactoredHessian *inputs; // H = X' X, factored for the type's structure
-    const float *output_hessian;   // G; optional
-    double output_tokens;          // that G is a sum over
+    const FactoredHessian *inputs;  // H = X' X, factored for the type's structure
+    const FactoredHessian *outputs; // G, for each of its blocks; optional
     BlockDiagonal output_blocks;
 
     // At most one of these, to correct W for the errors of the matrices before it.

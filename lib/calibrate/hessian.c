@@ -1,19 +1,10 @@
-// The damping of Hessians, and the way from a Hessian to its factors.
+// The way from a Hessian to its factors.
 #include "calibrate/hessian.h"
 
 #include "base/numbers.h"
 
 #include <assert.h>
 #include <math.h>
-
-// These were tuned on KL divergence. With r = size / tokens, the relative damping is least + SCARCITY * r * (1 + r).
-#define LEAST_INPUT_DAMPING 0.003
-#define LEAST_OUTPUT_DAMPING 0.04
-#define SCARCITY_DAMPING 0.8
-// The inputs' floor is LEAST_INPUT_FLOOR + INPUT_FLOOR_TOKENS / tokens, which flattens a rare expert's diagonal.
-#define LEAST_INPUT_FLOOR 0.01
-#define INPUT_FLOOR_TOKENS 8
-#define OUTPUT_FLOOR 0.05
 
 // Rounding can spoil a Hessian that is nearly singular. It is then tried again with more damping.
 #define RETRY_GROWTH 10
@@ -30,20 +21,6 @@ enum {
     TILE = 32,        // act-order keeps groups together, so a tile of positions reads few cache lines
     ROW_PADDING = 16, // rows that lie a power of two apart would compete for the same cache sets
 };
-
-static double scarcity_damping(size_t size, double tokens) {
-    const double ratio = (double)size / fmax(tokens, 1);
-    return SCARCITY_DAMPING * ratio * (1 + ratio);
-}
-
-Damping input_damping(size_t size, double tokens) {
-    return (Damping){.relative = LEAST_INPUT_DAMPING + scarcity_damping(size, tokens),
-                     .floor = LEAST_INPUT_FLOOR + INPUT_FLOOR_TOKENS / fmax(tokens, 1)};
-}
-
-Damping output_damping(size_t size, double tokens) {
-    return (Damping){.relative = LEAST_OUTPUT_DAMPING + scarcity_damping(size, tokens), .floor = OUTPUT_FLOOR};
-}
 
 // The floor follows the geometric mean, since a few outlier channels would set the arithmetic one.
 static void floor_diagonal(const float *hessian, size_t size, double mean, double floor, double *diagonal) {
@@ -113,13 +90,15 @@ static bool factor(Arena *arena, Scratch *room, const float *hessian, Damping da
     double *diagonal = ARENA_NEW(arena, double, size, error);
     TRY(diagonal);
 
+    damping = damping_for(hessian, size, damping);
     floor_diagonal(hessian, size, factored->mean_diagonal, damping.floor, diagonal);
     TRY(factored->order = act_order(arena, diagonal, size, factored->structure, error));
     TRY(factor_with_retries(hessian, diagonal, damping.relative, execution, factored, error));
 
     for (size_t i = 0; i < size; i++) {
         const double pivot = *ldl_at(ldl, i, i);
-        factored->error_cost[factored->order[i]] = (float)(factored->mean_diagonal / pow(pivot, 2));
+        factored->error_cost[factored->order[i]] =
+            (float)(factored->mean_diagonal / pow(pivot, 2) / (1 + damping.relative));
     }
     return true;
 }
@@ -129,10 +108,4 @@ bool hessian_factor(Arena *arena, Scratch *room, const float *hessian, size_t si
     assert(PANEL_COLUMNS % structure.block == 0);
     *factored = (FactoredHessian){.ldl = {.size = size, .panel = PANEL_COLUMNS}, .structure = structure};
     return factor(arena, room, hessian, damping, execution, factored, error);
-}
-
-bool hessian_invert(Arena *arena, const float *hessian, size_t size, Damping damping, const Execution *execution,
-                    FactoredHessian *factored, Error *error) {
-    *factored = (FactoredHessian){.ldl = {.size = size, .panel = size}, .structure = UNSTRUCTURED};
-    return factor(arena, NULL, hessian, damping, execution, factored, error);
 }

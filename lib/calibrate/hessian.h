@@ -4,16 +4,7 @@
 
 #include "calibrate/act_order.h"
 #include "calibrate/block_ldl.h"
-
-// H[i][i] becomes (H[i][i] + floor * the diagonal's geometric mean) * (1 + relative).
-typedef struct {
-    double relative; // weakens the correlations: less of the text's noise is fitted, and less error is fed back
-    double floor;    // protects the columns that the text hardly used, at the expense of the others
-} Damping;
-
-// The fewer tokens there are for its size, the more a Hessian is damped. With almost none, only its diagonal counts.
-Damping input_damping(size_t size, double tokens);
-Damping output_damping(size_t size, double tokens);
+#include "calibrate/damping.h"
 
 typedef struct {
     uint32_t *order; // act-order: the index at each position; rounding starts from the last
@@ -25,14 +16,9 @@ typedef struct {
     BlockStructure structure; // which the order keeps
 } FactoredHessian;
 
-// The columns that the encoders round at once. Errors pass between such panels by GEMM.
+// The columns that the encoders round at once, and the rows of a tile. Errors pass between such panels by GEMM.
 enum { PANEL_COLUMNS = 256 };
 
-// These read only the lower triangle of `hessian`.
-
-// For rounding the columns of a block type, in panels. `room` is optional, and holds `ldl` in place of the arena.
+// Reads only the lower triangle of `hessian`. `room` is optional, and holds `ldl` in place of the arena.
 bool hessian_factor(Arena *arena, Scratch *room, const float *hessian, size_t size, Damping damping,
                     BlockStructure structure, const Execution *execution, FactoredHessian *factored, Error *error);
-// In any order and as one panel, so that `ldl` is the whole inverse Cholesky factor.
-bool hessian_invert(Arena *arena, const float *hessian, size_t size, Damping damping, const Execution *execution,
-                    FactoredHessian *factored, Error *error);

@@ -40,6 +40,7 @@ static void free_buffers(void *context) {
     Step *step = context;
     free(step->hessians.bytes);
     free(step->factors.bytes);
+    free(step->output_factors.bytes);
 }
 
 bool step_start(Arena *arena, const Calibration *calibration, Step *step, Error *error) {

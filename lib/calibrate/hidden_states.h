@@ -15,10 +15,10 @@ typedef struct {
     size_t number;
     size_t read_slot, write_slot;
     size_t slice_chunks;
-    float *residuals[SIDE_COUNT];      // room for one slice's
-    LayerStates shared_kv[SIDE_COUNT]; // the same
-    Scratch hessians, factors;         // fresh memory for each step would cost page faults
-    bool original_advanced;            // its results were stored on the way
+    float *residuals[SIDE_COUNT];              // room for one slice's
+    LayerStates shared_kv[SIDE_COUNT];         // the same
+    Scratch hessians, factors, output_factors; // fresh memory for each step would cost page faults
+    bool original_advanced;                    // its results were stored on the way
 } Step;
 
 uint64_t hidden_state_bytes(const Network *network, Chunks chunks, Method method);

@@ -1,7 +1,7 @@
 // Hands each matrix to GPTQ with its Hessians.
 #include "calibrate/input_group.h"
 
-#include "calibrate/gptq.h"
+#include "calibrate/output_hessian.h"
 #include "stream/ops.h"
 
 #include <assert.h>
@@ -59,20 +59,9 @@ static bool quantize_with(const Calibration *calibration, size_t tensor, GptqMat
 
 static bool describe_matrix(Arena *arena, const Calibration *calibration, size_t tensor, GptqMatrix *matrix,
                             Error *error) {
-    const Sensitivity *sensitivity = calibration->sensitivity;
-    const MatrixSensitivity *measured = &sensitivity->matrices[tensor];
-    *matrix = (GptqMatrix){.rows = measured->rows};
+    *matrix = (GptqMatrix){.rows = calibration->sensitivity->matrices[tensor].rows};
     TRY(matrix->weights = tensor_decode(arena, network_tensor(calibration->original, tensor)->data, error));
-    TRY(tensor_prepare(matrix->weights, graph_execution(calibration->graph), error));
-    if (!measured->outputs.size)
-        return true;
-
-    const uint64_t offset = measured->hessians + input_hessian_floats(measured) * sizeof(float);
-    matrix->output_blocks = measured->outputs;
-    matrix->output_tokens = (double)chunks_tokens(sensitivity->chunks);
-    TRY(matrix->output_hessian =
-            sensitivity_read(arena, sensitivity, offset, block_diagonal_floats(measured->outputs), error));
-    return true;
+    return tensor_prepare(matrix->weights, graph_execution(calibration->graph), error);
 }
 
 static bool blame(const Calibration *calibration, size_t tensor, Error *error) {
@@ -107,7 +96,8 @@ static bool quantize_group(Arena *arena, Step *step, const InputHessian *sums, E
     assert(group->count > 0);
     GptqMatrix members[MAX_USES] = {0};
     for (size_t i = 0; i < group->count; i++)
-        if (!describe_matrix(arena, calibration, group->tensors[i], &members[i], error))
+        if (!describe_matrix(arena, calibration, group->tensors[i], &members[i], error) ||
+            !output_hessian_factor(arena, step, sums, group->tensors[i], &members[i], error))
             return blame(calibration, group->tensors[i], error);
 
     for (size_t i = 0; i < sums->experts.count; i++)
@@ -124,10 +114,15 @@ static size_t floats_of(const Calibration *calibration, const InputHessian *sums
     return sums->experts.count * columns * columns;
 }
 
+static size_t slope_floats(const Calibration *calibration, const InputGroup *group) {
+    const size_t rows = group->derives ? calibration->sensitivity->matrices[group->up].rows : 0;
+    return rows * rows;
+}
+
 static bool place_hessians(Step *step, InputHessian *sums, size_t count, Error *error) {
     size_t floats = 0;
     for (size_t i = 0; i < count; i++)
-        floats += floats_of(step->calibration, &sums[i]);
+        floats += floats_of(step->calibration, &sums[i]) + slope_floats(step->calibration, sums[i].group);
     float *room = scratch_reserve(&step->hessians, floats * sizeof(float), error);
     TRY(room);
     memset(room, 0, floats * sizeof(float));
@@ -135,6 +130,8 @@ static bool place_hessians(Step *step, InputHessian *sums, size_t count, Error *
     for (size_t i = 0; i < count; i++) {
         sums[i].hessians = room;
         room += floats_of(step->calibration, &sums[i]);
+        sums[i].slopes = sums[i].group->derives ? room : NULL;
+        room += slope_floats(step->calibration, sums[i].group);
     }
     return true;
 }

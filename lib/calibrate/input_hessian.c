@@ -3,7 +3,7 @@
 //   hessian = sum of w x x'      input_error = sum of w x (x0 - x)'      output_error = sum of w (y0 - y) x'
 #include "calibrate/input_hessian.h"
 
-#include "calibrate/token_weights.h"
+#include "calibrate/sink_weight.h"
 #include "network/batch.h"
 
 #include <assert.h>
@@ -15,6 +15,21 @@ typedef struct {
 } SideGraph;
 
 static gk_tensor *weigh(gk_tensor *x, gk_tensor *root_weights) { return root_weights ? gk_mul(x, root_weights) : x; }
+
+// A weight for each of the input's rows.
+static gk_tensor *tile_weights(const Pass *pass, const float *by_position, const gk_tensor *input) {
+    const Chunks chunks = pass->chunks;
+    gk_tensor *of_chunk = gk_input(pass->graph, GK_F32, GK_SHAPE(1, chunks.length), by_position);
+    return gk_reshape(gk_broadcast(of_chunk, GK_SHAPE(1, chunks.length, chunks.count)),
+                      shape_with(gk_shape_of(input), 0, 1));
+}
+
+// Each hidden value depends on one output, so the gradient of their sum holds each one's slope.
+static gk_tensor *slopes_of(const Use *up) {
+    gk_tensor *slopes = NULL;
+    graph_gradients(&(GradientSeed){.output = up->hidden}, 1, &up->output, 1, &slopes);
+    return slopes;
+}
 
 // y0 - y. A matrix that writes to the residual stream also makes up for the error that the stream already has.
 static gk_tensor *output_difference(const SideGraph *original, const SideGraph *quantized, size_t index) {
@@ -28,15 +43,14 @@ static gk_tensor *output_difference(const SideGraph *original, const SideGraph *
 }
 
 // `source` gives the inputs. The sums average their rounding errors out, and are damped later, so 8 bits are enough.
-static void build_sums(const InputHessian *sums, const SideGraph *source, const SideGraph *original, size_t first_token,
+static void build_sums(const InputHessian *sums, const SideGraph *source, const SideGraph *original, bool is_measured,
                        Outputs *outputs) {
     gk_graph *graph = source->pass.graph;
     const size_t index = sums->group->first_use;
     const Use *use = &source->pass.uses[index];
     gk_tensor *root_weights = NULL;
     if (sums->root_weights)
-        root_weights =
-            gk_input(graph, GK_F32, shape_with(gk_shape_of(use->input), 0, 1), sums->root_weights + first_token);
+        root_weights = tile_weights(&source->pass, sums->root_weights, use->input);
     gk_tensor *x = weigh(use->input, root_weights);
 
     const Precision usual = graph_set_precision(graph, PRECISION_INT8);
@@ -44,6 +58,9 @@ static void build_sums(const InputHessian *sums, const SideGraph *source, const 
         outputs_add(graph, outputs, node_add_gram(x, sums->hessians));
     else
         outputs_add(graph, outputs, node_add_outer(x, x, use->ends, sums->experts, sums->hessians));
+    if (sums->slopes && is_measured)
+        outputs_add(graph, outputs,
+                    node_add_gram(unit_rows(slopes_of(&source->pass.uses[sums->group->up_use])), sums->slopes));
     graph_set_precision(graph, usual);
     if (sums->input_error) {
         gk_tensor *difference = weigh(gk_sub(original->pass.uses[index].input, use->input), root_weights);
@@ -76,7 +93,7 @@ static bool gather_slice(const Step *step, const InputHessian *sums, size_t coun
 
     Outputs outputs = {0};
     for (size_t i = 0; i < count; i++)
-        build_sums(&sums[i], &source, &original, first * calibration->chunks.length, &outputs);
+        build_sums(&sums[i], &source, &original, first < calibration->sensitivity->chunks.count, &outputs);
     if (advances) {
         outputs_add(graph, &outputs, original.result);
         pass_add_stores(&original.pass, &outputs);

@@ -8,6 +8,10 @@ typedef struct {
     size_t tensors[MAX_USES], count;
     size_t first_use;     // the first one's place among a pass's uses
     bool writes_residual; // its output is added to the residual stream as it is
+
+    // An up projection among them, whose G is derived from that of its down projection.
+    bool derives;
+    size_t up, up_use, down;
 } InputGroup;
 
 // The sums that GptqMatrix describes, with the tokens weighted.
@@ -16,8 +20,9 @@ typedef struct {
     Span experts;    // those that are gathered; a dense matrix is one expert
     double *tokens;  // by expert
     float *hessians; // by expert
+    float *slopes;   // if the group derives a G: the sum of s s' over the tokens that were measured
     float *input_error, *output_error;
-    const float *root_weights; // sqrt(w) by token; NULL if all count alike
+    const float *root_weights; // sqrt(w) by position in a chunk; NULL if all count alike
 } InputHessian;
 
 // `sums` comes with its group, its experts and Hessians of zeros.

@@ -12,14 +12,17 @@ static uint64_t reserve_floats(Sensitivity *sensitivity, size_t count) {
     return offset;
 }
 
-static MatrixSensitivity lay_out_matrix(Sensitivity *sensitivity, const Tensor *data, bool in_layer) {
+static MatrixSensitivity lay_out_matrix(Sensitivity *sensitivity, const Network *network, size_t tensor,
+                                        bool in_layer) {
+    const Tensor *data = network_tensor(network, tensor)->data;
+    const TensorUse *use = &network->tensor_uses[tensor];
     MatrixSensitivity matrix = {
         .columns = tensor_columns(data), .rows = shape_size(&data->shape, 1), .experts = shape_size(&data->shape, 2)};
     const bool is_dense = matrix.experts == 1;
     if (is_dense && in_layer) {
         matrix.inputs = block_diagonal(matrix.columns, INPUT_BLOCK);
-        if (sensitivity->has_output_hessians)
-            matrix.outputs = block_diagonal(matrix.rows, OUTPUT_BLOCK);
+        if (sensitivity->has_output_hessians && !use->is_hidden)
+            matrix.outputs = block_diagonal(matrix.rows, use->ends_branch ? RESIDUAL_OUTPUT_BLOCK : OUTPUT_BLOCK);
     } else if (is_dense) {
         matrix.inputs = block_diagonal(matrix.columns, matrix.columns);
     }
@@ -44,7 +47,7 @@ bool sensitivity_lay_out(Arena *arena, const Network *network, Chunks chunks, Me
         const bool in_layer = i != network->embedding && i != network->output;
         if (reason_to_keep(tensor, true) || (in_layer && !network->tensor_uses[i].multiplied))
             continue;
-        sensitivity->matrices[i] = lay_out_matrix(sensitivity, tensor->data, in_layer);
+        sensitivity->matrices[i] = lay_out_matrix(sensitivity, network, i, in_layer);
     }
     return true;
 }

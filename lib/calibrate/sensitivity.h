@@ -13,13 +13,17 @@
 #include "network/network.h"
 #include "tokenizer/chunks.h"
 
+#include <float.h>
+
 // The most rows that share a block of the output Hessian. More give feedback more reach, for more time and space.
-enum { OUTPUT_BLOCK = 640 };
+// The residual stream's gradients are correlated throughout, and those of attention's inputs mostly within a head.
+enum { RESIDUAL_OUTPUT_BLOCK = 4096, OUTPUT_BLOCK = 1024 };
 
 typedef struct {
     size_t columns, rows, experts; // 0 for a tensor that is not calibrated
-    // The input Hessian is the sum of |g|^2 x x', and the output Hessian that of g g'. The embedding and the output
-    // matrix have the whole of the first, and no second. Experts have no blocks, but each has the first's diagonal.
+    // The input Hessian is the sum of |g|^2 x x', and the output Hessian that of g g' / |g|^2. The embedding and the
+    // output matrix have the whole of the first, and no second. Experts have no blocks, but each has the first's
+    // diagonal.
     BlockDiagonal inputs, outputs;
     // Places in the file.
     uint64_t hessians;      // the input Hessian, then the output Hessian
@@ -38,6 +42,9 @@ typedef struct {
 bool sensitivity_lay_out(Arena *arena, const Network *network, Chunks chunks, Method method, Sensitivity *sensitivity,
                          Error *error);
 float *sensitivity_read(Arena *arena, const Sensitivity *sensitivity, uint64_t offset, size_t count, Error *error);
+
+// A few tokens' gradients are thousands of times the others', and would be all that a sum of their squares showed.
+static inline gk_tensor *unit_rows(gk_tensor *x) { return gk_rms_norm(x, NULL, FLT_MIN); }
 
 static inline bool sensitivity_covers(const Sensitivity *sensitivity, size_t tensor) {
     return sensitivity->matrices[tensor].columns > 0;

@@ -47,6 +47,19 @@ static uint64_t cost_of_step(const Step *step) {
     return cost;
 }
 
+static void find_down_projection(const Calibration *calibration, const Pass *outline, size_t up_use,
+                                 InputGroup *group) {
+    const Use *up = &outline->uses[up_use];
+    for (const Use *use = up; use < outline->uses + outline->use_count && !group->derives; use++) {
+        if (use->input != up->hidden || !calibration->sensitivity->matrices[use->tensor].outputs.size || !1)
+            continue;
+        group->derives = true;
+        group->up = up->tensor;
+        group->up_use = up_use;
+        group->down = use->tensor;
+    }
+}
+
 // Groups a step's matrices by their input, in the order of the forward pass, and counts the groups that have any to
 // round. A tied output matrix was rounded as the embedding.
 static size_t find_input_groups(const Step *step, InputGroup groups[MAX_USES]) {
@@ -64,6 +77,8 @@ static size_t find_input_groups(const Step *step, InputGroup groups[MAX_USES]) {
         if (group == groups + count)
             groups[count++] = (InputGroup){.first_use = i, .writes_residual = use->writes_residual};
         group->tensors[group->count++] = use->tensor;
+        if (use->hidden && is_wanted(calibration, &use->tensor, 1))
+            find_down_projection(calibration, &outline, i, group);
     }
 
     size_t wanted = 0;

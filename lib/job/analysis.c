@@ -7,6 +7,8 @@
 #include "network/open.h"
 #include "stream/ops.h"
 
+enum { LEAST_MEASURED_TOKENS = 2048 };
+
 static void fingerprint_settings(Analysis *analysis) {
     const uint64_t settings[] = {analysis->effort, analysis->options.distill};
     fingerprint_add_model(&analysis->inputs, &analysis->original->model);
@@ -28,9 +30,9 @@ bool analysis_open(Analysis *analysis, const Model *source, const char *path, Is
     fingerprint_settings(analysis);
 
     analysis->method = method_of(analysis->effort);
-    const size_t tokens = analysis->method.sensitivity_tokens;
-    const Chunks measured =
-        chunks_slice(analysis->chunks, 0, tokens ? divide_up(tokens, analysis->chunks.length) : SIZE_MAX);
+    const Chunks all = analysis->chunks;
+    const size_t count = divide_up(all.count, analysis->method.chunks_per_measured);
+    const Chunks measured = chunks_slice(all, 0, max_u64(count, divide_up(LEAST_MEASURED_TOKENS, all.length)));
     TRY(sensitivity_lay_out(arena, analysis->original, measured, analysis->method, &analysis->sensitivity, error));
     analysis->costs =
         cost_model(analysis->original, &analysis->sensitivity, analysis->method, chunks_tokens(analysis->chunks));

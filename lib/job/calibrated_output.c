@@ -14,13 +14,12 @@ static bool quantizes_a_matrix(const Analysis *analysis, const JobOutput *output
 
 // The types that a size target chooses are not known before the work, so the target stands for them.
 static Fingerprint fingerprint_of(const Job *job, const JobOutput *output) {
-    const JobOptions *options = job->options;
     const bool to_size = output->preset->mix == MIX_AUTO;
     Fingerprint fingerprint = job->analysis.inputs;
     fingerprint_add(&fingerprint, &output->preset->mix, sizeof(Mix));
     if (to_size) {
-        fingerprint_add(&fingerprint, &options->target_bytes, sizeof options->target_bytes);
-        fingerprint_add(&fingerprint, &options->target_bits, sizeof options->target_bits);
+        fingerprint_add(&fingerprint, &output->target.bytes, sizeof output->target.bytes);
+        fingerprint_add(&fingerprint, &output->target.bits, sizeof output->target.bits);
     }
     for (size_t i = 0; i < output->model.tensors.count; i++) {
         const bool is_open = to_size && output->decisions[i].is_open;

@@ -96,10 +96,20 @@ static bool share_tensors(Arena *arena, Model *model, Error *error) {
     return true;
 }
 
+static void list_outputs(const JobOptions *options, JobOutput *outputs) {
+    for (size_t i = 0; i < options->presets.count; i++) {
+        const Preset *preset = options->presets.items[i];
+        if (preset->mix != MIX_AUTO)
+            *outputs++ = (JobOutput){.preset = preset};
+        for (size_t target = 0; preset->mix == MIX_AUTO && target < options->targets.count; target++)
+            *outputs++ = (JobOutput){.preset = preset, .target = options->targets.items[target]};
+    }
+}
+
 bool job_plan(Arena *arena, const JobOptions *options, const Execution *execution, Job *job, Error *error) {
     *job = (Job){.options = options,
                  .recipe_options = options->recipe,
-                 .output_count = max_u64(options->presets.count, 1),
+                 .output_count = job_output_count(options),
                  .notes = {.arena = arena, .allowed = options->allowed_warnings}};
     job->recipe_options.execution = execution_unwatched(execution);
     if (options->remark)
@@ -107,6 +117,7 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
     TRY(job_check_usage(options, &job->notes, error));
     TRY(job->outputs = ARENA_NEW(arena, JobOutput, job->output_count, error));
     TRY(job->plans = ARENA_NEW(arena, Plan, job->output_count, error));
+    list_outputs(options, job->outputs);
 
     TRY(job_open_source(arena, job, execution, error));
     if (options->presets.count)
@@ -130,7 +141,7 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
         if (job->outputs[i].is_calibrated)
             TRY(analysis_choose_folder(&job->analysis, job->outputs[i].path));
     if (job->analysis.original && !calibrates(job))
-        TRY(notes_add(&job->notes, WARNING_NO_EFFECT, error, "--calibrate has no effect: no matrix is quantized"));
+        TRY(notes_add(&job->notes, WARNING_NO_EFFECT, error, "--calibrate has no effect: no matrix needs rounding"));
 
     if (job->analysis.has_saved_work)
         TRY(notes_add(&job->notes, NOTE_INFO, error, "reading all weights, to see whether the work in %s is this job's",

@@ -16,6 +16,11 @@ typedef struct {
 } LayerList;
 
 typedef struct {
+    uint64_t bytes; // of the files,
+    double bits;    // or else for each weight
+} SizeTarget;
+
+typedef struct {
     const char *input;
     const char *output; // NULL to replace the input, or the first shard of its set
     struct {
@@ -32,8 +37,10 @@ typedef struct {
     RecipeOptions recipe;
     ImportanceOptions importance;
     AnalysisOptions analysis;
-    uint64_t target_bytes;   // for the preset "auto": the size of the files,
-    double target_bits;      // or else the bits for each weight
+    struct {
+        SizeTarget *items;
+        size_t count;
+    } targets;               // the preset "auto" has an output for each
     const char *recipe_path; // where to save the chosen types
     LayerList pruned_layers;
     Edits edits;
@@ -46,12 +53,17 @@ typedef struct {
     bool dry_run;                // nothing will be written, so what stands in the way of that is only a warning
 } JobOptions;
 
+static inline size_t job_output_count(const JobOptions *options) {
+    return max_u64(options->presets.count, 1) + max_u64(options->targets.count, 1) - 1;
+}
+
 static inline bool job_changes_tensors(const JobOptions *options) {
     return options->adapters.count || options->pruned_layers.count || options->import.without_prediction_layers;
 }
 
 typedef struct {
     const Preset *preset;
+    SizeTarget target; // of the preset "auto"
     const char *type_name;
     const char *type_label; // the same, but MIXED_LABEL for the types of a size target
     const char *path;       // OUT, with the type filled in

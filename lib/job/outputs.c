@@ -44,13 +44,13 @@ static void name_type(const JobOptions *options, JobOutput *output) {
 }
 
 // A size target's file is named by the target, since its own size is not known before calibration.
-static const char *type_in_path(Arena *arena, const JobOptions *options, const JobOutput *output, Error *error) {
+static const char *type_in_path(Arena *arena, const JobOutput *output, Error *error) {
     if (output->preset->mix != MIX_AUTO)
         return output->type_label;
-    if (!options->target_bytes)
-        return arena_format(arena, error, "%s-%gbpw", output->type_label, options->target_bits);
+    if (!output->target.bytes)
+        return arena_format(arena, error, "%s-%gbpw", output->type_label, output->target.bits);
     const char *name =
-        arena_format(arena, error, "%s-%s", output->type_label, text_from_size(options->target_bytes).text);
+        arena_format(arena, error, "%s-%s", output->type_label, text_from_size(output->target.bytes).text);
     TRY(name);
     return text_replace(arena, name, " ", "", error);
 }
@@ -65,7 +65,7 @@ static bool apply_preset(Arena *arena, Job *job, Budget *budget, JobOutput *outp
     TRY(restore_edits(arena, job, &model->metadata, error));
 
     name_type(job->options, output);
-    const char *type = type_in_path(arena, job->options, output, error);
+    const char *type = type_in_path(arena, output, error);
     TRY(type);
     TRY(output->path = fill_in_type(arena, output->path, type, error));
     return true;
@@ -76,7 +76,6 @@ static bool plan_output(Arena *arena, Job *job, Budget *budget, size_t index, Er
     JobOutput *output = &job->outputs[index];
     Model *model = &output->model;
     TRY(model_copy(arena, &job->source, model, error));
-    output->preset = options->presets.count ? options->presets.items[index] : NULL;
     output->path = options->output ? options->output : model->files.items[0]->path;
     if (output->preset)
         TRY(apply_preset(arena, job, budget, output, error));
@@ -94,8 +93,8 @@ static uint64_t padded_bytes(const Plan *plan) {
 }
 
 // The least that is stated is a target that this job accepts.
-static bool refuse_target(const Job *job, const Plan *smallest, Error *error) {
-    if (job->options->target_bytes)
+static bool refuse_target(const Job *job, SizeTarget target, const Plan *smallest, Error *error) {
+    if (target.bytes)
         FAIL(error, "the size target is too small: this model needs at least %" PRIu64 " bytes", smallest->size);
     const double bits = 8 * (double)padded_bytes(smallest) / (double)max_u64(model_weights(&job->source), 1);
     FAIL(error, "the size target is too small: this model needs at least %.3f bits per weight",
@@ -104,28 +103,28 @@ static bool refuse_target(const Job *job, const Plan *smallest, Error *error) {
 
 // The headers' size is only known from a plan, so the choice is made again until they fit too.
 static bool plan_to_size(Arena *arena, Job *job, size_t index, Error *error) {
-    const JobOptions *options = job->options;
+    JobOutput *output = &job->outputs[index];
     const Plan *plan = &job->plans[index];
-    const double by_bits = fmin(options->target_bits * (double)model_weights(&job->source) / 8, LARGEST_TARGET_BYTES);
-    const uint64_t target = options->target_bytes ? options->target_bytes : (uint64_t)by_bits;
+    const double by_bits = fmin(output->target.bits * (double)model_weights(&job->source) / 8, LARGEST_TARGET_BYTES);
+    const uint64_t target = output->target.bytes ? output->target.bytes : (uint64_t)by_bits;
 
     Budget budget = {.divergences = job->divergences, .bytes = target};
     for (uint64_t overhead = 0;;) {
         TRY(plan_output(arena, job, &budget, index, error));
-        const bool fits = options->target_bytes ? plan->size <= target : !budget.exceeded;
+        const bool fits = output->target.bytes ? plan->size <= target : !budget.exceeded;
         if (fits)
             break;
         if (budget.exceeded)
-            return refuse_target(job, plan, error);
+            return refuse_target(job, output->target, plan, error);
         overhead = max_u64(plan->size - padded_bytes(plan), overhead + 1);
         budget.bytes = target - min_u64(overhead, target);
     }
-    job->outputs[index].predicted_divergence = job->analysis.sensitivity.file ? budget.divergence : 0;
+    output->predicted_divergence = job->analysis.sensitivity.file ? budget.divergence : 0;
     return true;
 }
 
 static bool plan_with_preset(Arena *arena, Job *job, size_t index, const Execution *execution, Error *error) {
-    const Preset *preset = job->options->presets.items[index];
+    const Preset *preset = job->outputs[index].preset;
     RecipeOptions *recipe = &job->recipe_options;
     if (!recipe->grids && recipe_may_quantize(preset, recipe))
         TRY(recipe->grids = grids_find(arena, &job->source, execution, error));
@@ -146,6 +145,15 @@ static bool plan_with_preset(Arena *arena, Job *job, size_t index, const Executi
     return true;
 }
 
+static bool check_names_differ(const Job *job, Error *error) {
+    for (size_t i = 0; i < job->output_count; i++)
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (text_equals(job->outputs[i].path, job->outputs[earlier].path))
+                FAIL_USAGE(error, "two outputs would be called %s; give sizes that are further apart",
+                           job->outputs[i].path);
+    return true;
+}
+
 bool job_plan_outputs(Arena *arena, Job *job, const Execution *execution, Error *error) {
     const JobOptions *options = job->options;
     if (job->analysis.original)
@@ -158,6 +166,7 @@ bool job_plan_outputs(Arena *arena, Job *job, const Execution *execution, Error 
             TRY(plan_output(arena, job, NULL, i, error));
     }
 
+    TRY(check_names_differ(job, error));
     if (options->analysis.only)
         return true;
     return job_check_outputs(arena, job, execution, error);

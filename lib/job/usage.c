@@ -2,18 +2,17 @@
 #include "job/usage.h"
 
 static bool check_types(const JobOptions *options, Error *error) {
-    const size_t count = options->presets.count;
+    const size_t count = job_output_count(options);
     if (count > MAX_OUTPUTS)
         FAIL_USAGE(error, "at most %d types can be written at once", MAX_OUTPUTS);
 
     int automatic = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < options->presets.count; i++)
         automatic += options->presets.items[i]->mix == MIX_AUTO;
-    const int targets = (options->target_bytes > 0) + (options->target_bits > 0);
-    if (automatic != targets)
-        FAIL_USAGE(error, "the TYPE auto goes with one of --target-size and --target-bpw");
+    if (automatic != (options->targets.count > 0))
+        FAIL_USAGE(error, "the TYPE auto goes with --target-size or --target-bpw");
 
-    if (count != 1 && options->recipe_path)
+    if ((count != 1 || !options->presets.count) && options->recipe_path)
         FAIL_USAGE(error, "--save-recipe needs one TYPE");
     return true;
 }
@@ -44,15 +43,14 @@ static bool check_calibration(const JobOptions *options, Error *error) {
 }
 
 bool job_check_usage(const JobOptions *options, Notes *notes, Error *error) {
-    if (options->presets.count > 1 && !strstr(options->output, TYPE_PLACEHOLDER) &&
+    if (options->presets.count && job_output_count(options) > 1 && !strstr(options->output, TYPE_PLACEHOLDER) &&
         !strcasestr(options->output, "{ftype}"))
         FAIL_USAGE(error, "several types need " TYPE_PLACEHOLDER " in OUT, as in model-" TYPE_PLACEHOLDER ".gguf");
     TRY(destination_check_usage(&options->destination, error));
     TRY(check_types(options, error));
     TRY(check_calibration(options, error));
 
-    const bool has_target = options->target_bytes > 0 || options->target_bits > 0;
-    if (has_target && options->recipe.pure)
+    if (options->targets.count && options->recipe.pure)
         TRY(notes_add(notes, WARNING_NO_EFFECT, error, "--pure has no effect on auto"));
     return true;
 }

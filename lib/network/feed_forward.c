@@ -66,16 +66,25 @@ static gk_tensor *project(Pass *pass, const char *name, gk_tensor *x, gk_tensor 
 
 // The input of the down projection.
 static gk_tensor *hidden_layer(Pass *pass, const HiddenNames *names, gk_tensor *x, gk_tensor *experts) {
+    const size_t first_use = pass->use_count;
     const bool named_fused = pass_has(pass, names->gate_up);
-    gk_tensor *up = project(pass, named_fused ? names->gate_up : names->up, x, experts);
+    gk_tensor *up = project(pass, named_fused ? names->gate_up : names->up, x, experts), *hidden = NULL;
     TRY(up);
-    if (pass_has(pass, names->gate))
-        return pass_activate(pass, project(pass, names->gate, x, experts), up);
 
     const size_t half = node_columns(up) / 2;
-    if (named_fused || (names == &dense_names && half == pass->spec->ffn_length))
-        return pass_activate(pass, gk_slice(up, 0, 0, half), gk_slice(up, 0, half, half));
-    return pass_activate(pass, up, NULL);
+    if (pass_has(pass, names->gate))
+        hidden = pass_activate(pass, project(pass, names->gate, x, experts), up);
+    else if (named_fused || (names == &dense_names && half == pass->spec->ffn_length))
+        hidden = pass_activate(pass, gk_slice(up, 0, 0, half), gk_slice(up, 0, half, half));
+    else
+        hidden = pass_activate(pass, up, NULL);
+    TRY(hidden);
+
+    for (size_t i = first_use; i < pass->use_count; i++)
+        pass->network->tensor_uses[pass->uses[i].tensor].is_hidden = true;
+    if (!experts && node_columns(hidden) == node_columns(up))
+        pass->uses[first_use].hidden = hidden;
+    return hidden;
 }
 
 // The sum of the chosen experts' results, by their routing weights.

@@ -15,6 +15,7 @@ static gk_tensor *record_use(Pass *pass, const char *name, Use use) {
 
     use.tensor = network_index_of(pass->network, pass_find(pass, name, ".weight"));
     pass->network->tensor_uses[use.tensor].multiplied = true;
+    pass->network->tensor_uses[use.tensor].ends_branch = use.writes_residual;
     pass->uses[pass->use_count++] = use;
     return use.output;
 }

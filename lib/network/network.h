@@ -13,7 +13,9 @@
 
 typedef struct {
     bool read, multiplied;
-    bool kept; // in memory between steps
+    bool ends_branch; // its outputs go to the residual stream
+    bool is_hidden;   // its outputs go through an activation function, or are gated by one
+    bool kept;        // in memory between steps
 } TensorUse;
 
 // The embedding and the head have none of the flags, and a parallel block has both branches.

@@ -13,6 +13,7 @@ typedef struct {
     gk_tensor *input, *output;
     gk_tensor *order;     // of sorted rows: the row of the output that each gives
     gk_tensor *ends;      // of sorted rows: the row after each expert's last
+    gk_tensor *hidden;    // of a dense up projection: the activation, each of whose values has one of its outputs
     bool writes_residual; // its output is added to the residual as it is
 } Use;
 

@@ -153,6 +153,22 @@ static bool parse_calibration_text(Arena *arena, const char *value, void *target
     return parse_repeated(arena, value, &job->analysis.text.paths, error);
 }
 
+static bool parse_target_size(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    SizeTarget size = {0};
+    TRY(parse_size(arena, value, &size.bytes, error));
+    TRY_APPEND(arena, &job->targets, error, size);
+    return true;
+}
+
+static bool parse_target_bits(Arena *arena, const char *value, void *target, Error *error) {
+    JobOptions *job = target;
+    SizeTarget size = {0};
+    TRY(parse_real(arena, value, &size.bits, error));
+    TRY_APPEND(arena, &job->targets, error, size);
+    return true;
+}
+
 static bool parse_own_tokens(Arena *arena, const char *value, void *target, Error *error) {
     AnalysisOptions *analysis = target;
     analysis->own_tokens.is_given = true;
@@ -177,9 +193,9 @@ static OptionTable analysis_options(JobOptions *job) {
          "the same, and on your text or chat data set too; may be repeated"},
         {"--generated-tokens", "N", parse_own_tokens, analysis,
          "how much the model writes (default: 32 times its width)"},
-        {"--target-size", "SIZE", parse_size, &job->target_bytes,
-         "with the TYPE auto, choose types to fit this size, as in 4.2G"},
-        {"--target-bpw", "BITS", parse_real, &job->target_bits, "the same, in bits per weight"},
+        {"--target-size", "SIZE", parse_target_size, job,
+         "with the TYPE auto, choose types to fit this size, as in 4.2G; repeat it for more files"},
+        {"--target-bpw", "BITS", parse_target_bits, job, "the same, in bits per weight"},
         {"--save-recipe", "FILE", parse_text, &job->recipe_path, "save the chosen types for --tensor-type-file"},
         {"--distill", NULL, parse_flag, &analysis->distill,
          "after calibrating, tune scales and norms to lower the KL divergence"},

@@ -142,6 +142,17 @@ resumes_at_any_stage() {
     resumes_at_any_stage thorough
 }
 
+@test "several size targets give a file each, as each would be alone" {
+    sample-model --layers 1 --ff 256 small.gguf
+    quantize "${CALIBRATE[@]}" --target-bpw 4 --target-size 400K small.gguf '{type}.gguf' Q4_0,auto
+    quantize "${CALIBRATE[@]}" --target-bpw 4 small.gguf alone.gguf auto
+    cmp alone.gguf mixed-4bpw.gguf
+    files_are Q4_0.gguf alone.gguf mixed-400kB.gguf mixed-4bpw.gguf small.gguf
+    fails 2 "{type}" quantize --target-bpw 4 --target-bpw 5 small.gguf out.gguf auto
+    fails 2 "further apart" quantize --target-size 400001 --target-size 400002 small.gguf 'near-{type}.gguf' auto
+    [ ! -e near-mixed-400kB.gguf ]
+}
+
 @test "outputs that share one pass over the text are what each would be alone" {
     sample-model --layers 1 --ff 256 small.gguf
     quantize "${CALIBRATE[@]}" small.gguf 'both-{type}.gguf' Q4_0,Q2_K

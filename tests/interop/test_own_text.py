@@ -1,11 +1,11 @@
-"""Generated text against transformers."""
+"""Generated text against transformers, and what it is worth to a real model."""
 
 import json
 from pathlib import Path
 
 import torch
 import transformers
-from programs import run
+from programs import ROOT, run
 from small_models import download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,3 +28,22 @@ def test_text_is_drawn_from_the_model_and_spelled_by_its_tokenizer():
     excess = (surprise + (predicted.exp() * predicted).sum(-1)).flatten()
     assert len(excess) > 300
     assert excess.mean().abs() < 4 * excess.std() / len(excess) ** 0.5
+
+
+def divergences(text, *quants):
+    arguments = [word for quant in quants for word in ("-m", quant)]
+    report = run("gguf-eval", "--json", *arguments, "--reference", "model.gguf", "-f", text, "-c", 256, "--chunks", 3)
+    return [model["kld"]["mean"] for model in json.loads(report.stdout)["models"]]
+
+
+def test_a_narrow_text_does_no_harm():
+    Path("narrow.txt").write_text("The cat sat on the mat, and looked at the rain. " * 700)
+    Path("numbers.txt").write_text(" ".join(str(n * n % 9973) for n in range(500)))
+    run("gguf-convert", download(MODEL), "--outfile", "model.gguf")
+    run("gguf-imatrix", "-m", "model.gguf", "-f", "narrow.txt", "--chunks", 2, "-o", "imatrix.gguf")
+    run("quantize", "--imatrix", "imatrix.gguf", "model.gguf", "plain.gguf", "Q4_0")
+    amount = ("--chunk-tokens", 128, "--chunks", 32)
+    run("quantize", "--calibrate", "narrow.txt", *amount, "model.gguf", "calibrated.gguf", "Q4_0")
+    for text in ("/usr/share/common-licenses/GPL-3", ROOT / "lib/calibrate/gptq.c", "numbers.txt", "narrow.txt"):
+        plain, calibrated = divergences(text, "plain.gguf", "calibrated.gguf")
+        assert calibrated < plain, text

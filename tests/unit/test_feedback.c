@@ -28,24 +28,6 @@ static double output_error(const float *weights, const float *rounded, const flo
     return total;
 }
 
-static void the_cholesky_factor_inverts_the_hessian(void **state) {
-    const float *hessian = correlated_hessian();
-    const Execution execution = {best_isa(), 1};
-    FactoredHessian found;
-    assert_ok(hessian_invert(&arena, hessian, SIZE, (Damping){0}, &execution, &found, &error));
-    // U U' = mean diagonal * inverse(H), so U' H U = mean diagonal * I.
-    for (size_t a = 0; a < SIZE; a += 75) {
-        for (size_t b = 0; b < SIZE; b += 75) {
-            double total = 0;
-            for (size_t i = 0; i <= a; i++)
-                for (size_t j = 0; j <= b; j++)
-                    total += (double)*ldl_at(&found.ldl, i, a) * hessian[found.order[i] * SIZE + found.order[j]] *
-                             *ldl_at(&found.ldl, j, b);
-            assert_true(fabs(total / found.mean_diagonal - (a == b)) < 1e-3);
-        }
-    }
-}
-
 // trace(E K' D K E'). With inverse(D) = U U', a panel's term is |z|^2 where U z is its part of K E'.
 static double error_by_factors(const float *errors, const FactoredHessian *factored) {
     const BlockLdl *ldl = &factored->ldl;
@@ -93,18 +75,22 @@ static void the_block_factors_multiply_to_the_hessian(void **state) {
     }
 }
 
-// `matrix` has its type and its statistics.
-static const float *round_with_feedback(const float *weights, GptqMatrix matrix) {
-    const Execution execution = {best_isa(), 1};
-    const size_t size = type_bytes(matrix.type, COUNT);
-    matrix.weights =
-        tensor_reshape(&arena, tensor_constant(&arena, weights, COUNT, &error), (Shape){2, {SIZE, ROWS}}, &error);
-    matrix.rows = ROWS;
-    matrix.effort = EFFORT_NORMAL;
+// `matrix` has its type, its statistics and its rows.
+static const float *round_on_threads(const float *weights, GptqMatrix matrix, int threads) {
+    const Execution execution = {best_isa(), threads};
+    const size_t count = matrix.rows * SIZE, size = type_bytes(matrix.type, count);
+    matrix.weights = tensor_reshape(&arena, tensor_constant(&arena, weights, count, &error),
+                                    (Shape){2, {SIZE, matrix.rows}}, &error);
     matrix.file = work_file_temporary(&arena, "/tmp/ggufkit-feedback", size, &error);
     uint8_t *bytes = NEW(uint8_t, size);
     assert_ok(gptq_quantize(&matrix, &execution, &error) && work_read(matrix.file, 0, bytes, size, &error));
-    return decoded(execution.isa, matrix.type, bytes, COUNT);
+    return decoded(execution.isa, matrix.type, bytes, count);
+}
+
+static const float *round_with_feedback(const float *weights, GptqMatrix matrix) {
+    matrix.rows = ROWS;
+    matrix.effort = EFFORT_NORMAL;
+    return round_on_threads(weights, matrix, 1);
 }
 
 static void feedback_lowers_the_output_error_of_every_type(void **state) {
@@ -122,6 +108,66 @@ static void feedback_lowers_the_output_error_of_every_type(void **state) {
         if (with > 0.8 * without)
             fail_msg("%s: %g of the error is left", type_name(type), with / without);
     }
+}
+
+// G = I + COUPLING (the sum of v v'), where each v is 1 in every GROUPS-th row. So its rows are tied across all tiles.
+enum { TALL_ROWS = 2 * PANEL_COLUMNS + 64, GROUPS = 96, COUPLING = 30 };
+
+// trace(G E E')
+static double coupled_error(const float *weights, const float *rounded) {
+    double total = 0;
+    for (size_t start = 0; start < GROUPS * SIZE; start++) {
+        double sum = 0;
+        for (size_t i = start; i < TALL_ROWS * SIZE; i += GROUPS * SIZE) {
+            sum += weights[i] - rounded[i];
+            total += pow(weights[i] - rounded[i], 2);
+        }
+        total += COUPLING * sum * sum;
+    }
+    return total;
+}
+
+// With feedback, white rounding noise costs G's Cholesky pivots in place of its diagonal. Within a group, the pivot
+// after k rows is 1 + COUPLING / (1 + k COUPLING).
+static void feedback_between_rows_lowers_the_two_sided_error(void **state) {
+    float *identity = NEW(float, SIZE *SIZE), *coupled = NEW(float, TALL_ROWS *TALL_ROWS);
+    for (size_t i = 0; i < SIZE; i++)
+        identity[i * SIZE + i] = 1;
+    double share = 0;
+    for (size_t i = 0; i < TALL_ROWS; i++) {
+        for (size_t j = i % GROUPS; j <= i; j += GROUPS)
+            coupled[i * TALL_ROWS + j] = (float)(COUPLING + (i == j));
+        const size_t before = i / GROUPS;
+        share += (1 + COUPLING / (1.0 + (double)before * COUPLING)) / (1 + COUPLING) / TALL_ROWS;
+    }
+
+    const Execution execution = {best_isa(), 1};
+    const FactoredHessian inputs = factors_for(TYPE_Q8_0, identity);
+    FactoredHessian outputs;
+    assert_ok(
+        hessian_factor(&arena, NULL, coupled, TALL_ROWS, (Damping){0}, UNSTRUCTURED, &execution, &outputs, &error));
+
+    const float *weights = random_weights(TALL_ROWS, SIZE);
+    GptqMatrix matrix = {.type = TYPE_Q8_0, .effort = EFFORT_FAST, .rows = TALL_ROWS, .inputs = &inputs};
+    const double without = coupled_error(weights, round_on_threads(weights, matrix, 1));
+    matrix.outputs = &outputs;
+    matrix.output_blocks = block_diagonal(TALL_ROWS, TALL_ROWS);
+    const float *rounded = round_on_threads(weights, matrix, 1);
+    assert_true(fabs(coupled_error(weights, rounded) / without / share - 1) < 0.15);
+    assert_memory_equal(rounded, round_on_threads(weights, matrix, 3), TALL_ROWS * SIZE * sizeof(float));
+}
+
+// In I + 9 (1 1'), nine tenths of each column's variance is shared.
+static void a_dominant_direction_does_not_add_to_the_damping(void **state) {
+    float *hessian = NEW(float, SIZE *SIZE);
+    for (size_t i = 0; i < SIZE; i++)
+        hessian[i * SIZE + i] = 1;
+    const Damping asked = input_damping(SIZE, 10000);
+    assert_true(fabs(damping_for(hessian, SIZE, asked).relative / asked.relative - 1) < 1e-6);
+
+    for (size_t i = 0; i < SIZE * SIZE; i++)
+        hessian[i] += 9;
+    assert_true(fabs(damping_for(hessian, SIZE, asked).relative / asked.relative - 0.1) < 0.025);
 }
 
 // If the original's outputs come from W + M, the output error is M H. With endless text, 0.6 of M is applied.
@@ -144,7 +190,8 @@ static void the_correction_moves_towards_the_least_squares_fit(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(the_cholesky_factor_inverts_the_hessian), TEST(the_block_factors_multiply_to_the_hessian),
-        TEST(feedback_lowers_the_output_error_of_every_type), TEST(the_correction_moves_towards_the_least_squares_fit)};
+        TEST(feedback_between_rows_lowers_the_two_sided_error), TEST(a_dominant_direction_does_not_add_to_the_damping),
+        TEST(the_block_factors_multiply_to_the_hessian), TEST(feedback_lowers_the_output_error_of_every_type),
+        TEST(the_correction_moves_towards_the_least_squares_fit)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -101,7 +101,7 @@ static bool read_operands(Tool *tool, const char *output, const char *types, Job
     TRY(choose_model_or_adapter(tool, types, job));
     if (job->adapter_export.preset)
         types = NULL;
-    const bool keeps_types = !types || (strcasecmp(types, "auto") == 0 && !job->target_bytes && job->target_bits <= 0);
+    const bool keeps_types = !types || (strcasecmp(types, "auto") == 0 && !job->targets.count);
     return parse_presets(&tool->arena, keeps_types ? "COPY" : types, job, &tool->error) &&
            choose_output(tool, output, job);
 }
