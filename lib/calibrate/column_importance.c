@@ -13,12 +13,12 @@ static bool share_after_row_feedback(Arena *arena, BlockDiagonal blocks, const f
     for (size_t index = 0; index < block_count(blocks); index++) {
         const float *block = hessian + block_offset(blocks, index);
         const size_t size = block_size(blocks, index);
-        FactoredHessian inverse;
-        TRY(hessian_factor(arena, NULL, block, size, output_damping(size, tokens), UNSTRUCTURED, &execution, &inverse,
+        FactoredHessian factored;
+        TRY(hessian_factor(arena, NULL, block, size, output_damping(size, tokens), UNSTRUCTURED, &execution, &factored,
                            worker->error));
         for (size_t i = 0; i < size; i++) {
             trace += block[i * size + i];
-            costs += inverse.error_cost[i];
+            costs += factored.error_cost[i];
         }
     }
     *share = trace > 0 ? costs / trace : 1;
@@ -30,10 +30,10 @@ static bool costs_after_column_feedback(Arena *arena, BlockDiagonal blocks, cons
     const Execution execution = execution_within(worker);
     for (size_t index = 0; index < block_count(blocks); index++) {
         const size_t size = block_size(blocks, index);
-        FactoredHessian inverse;
+        FactoredHessian factored;
         TRY(hessian_factor(arena, NULL, hessian + block_offset(blocks, index), size, input_damping(size, tokens),
-                           UNSTRUCTURED, &execution, &inverse, worker->error));
-        memcpy(costs + block_start(blocks, index), inverse.error_cost, size * sizeof(float));
+                           UNSTRUCTURED, &execution, &factored, worker->error));
+        memcpy(costs + block_start(blocks, index), factored.error_cost, size * sizeof(float));
     }
     return true;
 }

@@ -51,7 +51,7 @@ static void find_down_projection(const Calibration *calibration, const Pass *out
                                  InputGroup *group) {
     const Use *up = &outline->uses[up_use];
     for (const Use *use = up; use < outline->uses + outline->use_count && !group->derives; use++) {
-        if (use->input != up->hidden || !calibration->sensitivity->matrices[use->tensor].outputs.size || !1)
+        if (use->input != up->hidden || !calibration->sensitivity->matrices[use->tensor].outputs.size)
             continue;
         group->derives = true;
         group->up = up->tensor;
