@@ -24,7 +24,7 @@ typedef struct {
 bool generator_open(Arena *arena, const Network *model, Tokenizer *tokenizer, uint64_t memory_limit, Isa isa,
                     Generator *generator, Error *error) {
     if (!model->spec.causal)
-        FAIL(error, "%s: attention.causal is false, so it cannot write text", model->path);
+        FAIL(error, "%s: attention.causal is false, so it cannot write text; give it one", model->path);
     const size_t length = sequence_length_for(generator->chunks.length);
     TRY(generator->network = network_open(arena, &model->model, model->path, length, error));
     TRY(network_lay_out_states(arena, generator->network, TYPE_BF16, error));

@@ -21,10 +21,13 @@ bool analysis_open(Analysis *analysis, const Model *source, const char *path, Is
     Error *error = analysis->error;
     if (!model_check_complete(arena, source, error))
         FAIL_WITHIN(error, "%s", path);
-    analysis->original = network_open(arena, source, path, chunk_length_of(&analysis->options.text), error);
+
+    const size_t length = chunk_length_of(&analysis->options.text);
+    TRY(chunks_check_length(length, error));
+    analysis->original = network_open(arena, source, path, length, error);
     if (!analysis->original)
-        RETURN_FAILURE_AFTER(
-            error_append(error, "; without --calibrate it can still be quantized, with --imatrix too"));
+        RETURN_FAILURE_AFTER(error_append(error, "; without %s it can still be quantized, with --imatrix too",
+                                          analysis_option(&analysis->options)));
 
     TRY(analysis_plan_text(analysis, isa));
     fingerprint_settings(analysis);

@@ -23,6 +23,11 @@ static inline bool analysis_is_wanted(const AnalysisOptions *options) {
     return options->text.paths.count || options->self_calibrates;
 }
 
+// The one that messages name.
+static inline const char *analysis_option(const AnalysisOptions *options) {
+    return options->text.paths.count ? "--calibrate" : "--self-calibrate";
+}
+
 typedef struct {
     Arena *arena;
     AnalysisOptions options;

@@ -84,7 +84,7 @@ bool analysis_plan_text(Analysis *analysis, Isa isa) {
     ChunkOptions options = analysis->options.text;
     options.parse_special = true;
     Chunks given = {.length = chunk_length_of(&options)};
-    TRY(check_chunk_length(analysis->original, given.length, analysis->notes, analysis->error));
+    TRY(warn_of_long_chunks(analysis->original, given.length, analysis->notes, analysis->error));
     if (options.paths.count)
         TRY(read_text(analysis->arena, analysis->original, &options, &given, analysis->notes, analysis->error));
 

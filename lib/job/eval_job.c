@@ -89,6 +89,10 @@ bool eval_job_plan(Arena *arena, const EvalOptions *options, const Execution *ex
         TRY(plan_text(arena, first_network(job), run, USUAL_OWN_TOKENS, execution->isa, &job->own_text, &job->chunks,
                       &job->notes, error));
     job->has_text = !own_text_is_wanted(&job->own_text);
+    if (!job->has_text && !job->reference && options->models.count > 1)
+        TRY(notes_add(&job->notes, NOTE_WARNING, error,
+                      "%s writes the text, so its perplexity is flattered; to compare models, give --reference or -f",
+                      first_network(job)->path));
 
     TRY(eval_job_check_outputs(arena, job, error));
     if (run->strict)

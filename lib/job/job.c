@@ -141,7 +141,8 @@ bool job_plan(Arena *arena, const JobOptions *options, const Execution *executio
         if (job->outputs[i].is_calibrated)
             TRY(analysis_choose_folder(&job->analysis, job->outputs[i].path));
     if (job->analysis.original && !calibrates(job))
-        TRY(notes_add(&job->notes, WARNING_NO_EFFECT, error, "--calibrate has no effect: no matrix needs rounding"));
+        TRY(notes_add(&job->notes, WARNING_NO_EFFECT, error, "%s has no effect: no matrix needs rounding",
+                      analysis_option(&options->analysis)));
 
     if (job->analysis.has_saved_work)
         TRY(notes_add(&job->notes, NOTE_INFO, error, "reading all weights, to see whether the work in %s is this job's",

@@ -6,11 +6,14 @@
 
 Network *open_network(Arena *arena, const char *path, TextRunOptions *options, const Execution *execution, Notes *notes,
                       Error *error) {
+    const size_t length = chunk_length_of(&options->text);
+    TRY(chunks_check_length(length, error));
+
     Model model;
     TRY(model_open_any(arena, path, &options->import, &model, notes, error));
     TRY(model_merge_adapters(arena, &model, options->adapters.items, options->adapters.count, execution, notes, error));
     TRY(destination_add_inputs(arena, &options->destination, &model, error));
-    return network_open(arena, &model, path, chunk_length_of(&options->text), error);
+    return network_open(arena, &model, path, length, error);
 }
 
 Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error) {
@@ -23,8 +26,7 @@ Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error) {
     return tokenizer;
 }
 
-bool check_chunk_length(const Network *network, size_t length, Notes *notes, Error *error) {
-    TRY(chunks_check_length(length, error));
+bool warn_of_long_chunks(const Network *network, size_t length, Notes *notes, Error *error) {
     const size_t context = network->spec.context_length;
     if (length <= context)
         return true;
@@ -45,7 +47,7 @@ bool plan_text(Arena *arena, const Network *network, TextRunOptions *options, si
                OwnText *own, Chunks *chunks, Notes *notes, Error *error) {
     const ChunkOptions *text = &options->text;
     const size_t length = chunk_length_of(text);
-    TRY(check_chunk_length(network, length, notes, error));
+    TRY(warn_of_long_chunks(network, length, notes, error));
     if (text->paths.count)
         return read_text(arena, network, text, chunks, notes, error);
 

@@ -28,7 +28,7 @@ Network *open_network(Arena *arena, const char *path, TextRunOptions *options, c
                       Error *error);
 // Also checks that the network has a row for each token.
 Tokenizer *open_tokenizer(Arena *arena, const Network *network, Error *error);
-bool check_chunk_length(const Network *network, size_t length, Notes *notes, Error *error);
+bool warn_of_long_chunks(const Network *network, size_t length, Notes *notes, Error *error);
 bool read_text(Arena *arena, const Network *network, const ChunkOptions *options, Chunks *chunks, Notes *notes,
                Error *error);
 // Reads the text of a run, or else makes room for about `usual_tokens` that own_text_make() will fill.

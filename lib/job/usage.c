@@ -36,9 +36,9 @@ static bool check_calibration(const JobOptions *options, Error *error) {
         FAIL_USAGE(error, "--save-text names the same file as --save-recipe");
 
     if (!options->presets.count || options->importance.imatrix_path)
-        FAIL_USAGE(error, "--calibrate needs a TYPE, and takes the place of --imatrix");
+        FAIL_USAGE(error, "%s needs a TYPE, and takes the place of --imatrix", analysis_option(analysis));
     if (!analysis->folder && (analysis->only || options->destination.part_count))
-        FAIL_USAGE(error, "with --calibrate, --part and --analyse-only need --analysis FOLDER");
+        FAIL_USAGE(error, "with %s, --part and --analyse-only need --analysis FOLDER", analysis_option(analysis));
     return true;
 }
 

@@ -61,6 +61,22 @@ tokens() { jq -c .generated_tokens "$@"; }
     fails 1 --force gguf-eval -m small.gguf -c 32 --chunks 2 --kl-divergence-base base.kld
 }
 
+@test "models are not compared on the text of one of them without a warning" {
+    quantize in.gguf small.gguf Q4_0
+    job=(--strict -c 32 --chunks 2 -m small.gguf in.gguf)
+    fails 1 "small.gguf writes the text" gguf-eval "${job[@]}"
+    gguf-eval "${job[@]}" --reference in.gguf
+    gguf-eval "${job[@]}" -f "$ROOT/LICENSE"
+}
+
+@test "messages name the option that was given, and the limit of a chunk" {
+    fails 2 "--self-calibrate needs a TYPE" quantize "${SELF[@]}" --imatrix imatrix.gguf in.gguf out.gguf Q4_0
+    fails 2 "with --self-calibrate," quantize "${SELF[@]}" --analyse-only in.gguf out.gguf Q4_0
+    says "--self-calibrate has no effect" quantize "${SELF[@]}" --dry-run in.gguf F16
+    fails 2 "a chunk must have" quantize --self-calibrate --chunk-tokens 99999999999 in.gguf out.gguf Q4_0
+    fails 2 "a chunk must have" gguf-eval -m in.gguf -c 99999999999
+}
+
 @test "a saved text replaces only itself" {
     gguf-eval -m in.gguf -c 32 --chunks 2 --save-text own.jsonl
     gguf-eval -m in.gguf -c 32 --chunks 2 --save-text own.jsonl
