@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define SHARE_AFTER_DERIVED_FEEDBACK 0.9 // it is 0.78 to 0.97 in three layers of SmolLM2-360M
+
 // The sum of the output Hessian's error costs, over its trace.
 static bool share_after_row_feedback(Arena *arena, BlockDiagonal blocks, const float *hessian, double tokens,
                                      Worker *worker, double *share) {
@@ -61,6 +63,8 @@ static bool write_importance(Arena *arena, const Sensitivity *sensitivity, const
     double share = 1;
     TRY(share_after_row_feedback(arena, matrix->outputs, hessians + input_hessian_floats(matrix), tokens, worker,
                                  &share));
+    if (matrix->derives_outputs)
+        share = SHARE_AFTER_DERIVED_FEEDBACK;
     const float scale = (float)(share / (2 * tokens * (double)(matrix->rows * matrix->experts)));
     for (size_t i = 0; i < matrix->columns; i++)
         importance[i] *= scale;

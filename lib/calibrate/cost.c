@@ -55,7 +55,13 @@ uint64_t cost_of_tensor(const CostModel *model, size_t tensor, size_t results) {
     const double rounding = rows * columns * ((model->method.corrects ? 3 : 1) * columns + encoding);
     const double factoring = FACTORING_TIME * columns * columns * columns / 3;
 
-    const double time = gathering * (double)model->tokens * active_experts(network, matrix) +
+    // The same for G. A derived one is also summed, and multiplied out.
+    const double block = matrix->derives_outputs ? rows : (double)matrix->outputs.block;
+    double of_outputs = rows * block * (FACTORING_TIME * block / 3 + columns * (double)results);
+    if (matrix->derives_outputs)
+        of_outputs += rows * rows * (INT8_TIME * (double)chunks_tokens(model->sensitivity->chunks) + columns);
+
+    const double time = of_outputs + gathering * (double)model->tokens * active_experts(network, matrix) +
                         (factoring + rounding * (double)results) * (double)matrix->experts;
     return (uint64_t)(time / product_time / model->operations_per_unit);
 }

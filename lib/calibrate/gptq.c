@@ -19,7 +19,8 @@ enum { MOST_INDEPENDENT_ROWS = 512 };
 typedef struct {
     const GptqMatrix *matrix;
     BlockDiagonal row_blocks;
-    float *column_costs; // the importance by which the encoders fit scales
+    float *column_costs;     // the importance by which the encoders fit scales
+    float *descent_hessians; // STRETCH_COLUMNS for each column; NULL where there is no descent
 } Gptq;
 
 // Its arrays have their rows and columns in act-order.
@@ -35,6 +36,27 @@ typedef struct {
     uint8_t *encoded;
     size_t antidiagonal; // the tiles whose strip and panel have this sum are being rounded
 } RowBlock;
+
+// All but its rows.
+static FeedbackRows describe_panel(const Gptq *gptq, size_t first) {
+    const GptqMatrix *matrix = gptq->matrix;
+    const BlockLdl inputs = ldl_diagonal_block(&matrix->inputs->ldl, first);
+    return (FeedbackRows){.type = matrix->type,
+                          .effort = matrix->effort,
+                          .columns = inputs.size,
+                          .order = matrix->inputs->order + first,
+                          .factor = inputs.values,
+                          .factor_stride = inputs.stride,
+                          .cost = gptq->column_costs,
+                          .hessians = gptq->descent_hessians ? gptq->descent_hessians + first * STRETCH_COLUMNS : NULL};
+}
+
+static bool prepare_descent(void *context, uint64_t index, Worker *worker) {
+    const Gptq *gptq = context;
+    const FeedbackRows panel = describe_panel(gptq, index * PANEL_COLUMNS);
+    feedback_hessians(worker->isa, &panel, gptq->descent_hessians + index * PANEL_COLUMNS * STRETCH_COLUMNS);
+    return true;
+}
 
 static size_t count_strips(const RowBlock *block) { return divide_up(block->rows, block->strip_rows); }
 static size_t count_panels(const RowBlock *block) { return divide_up(block->columns, PANEL_COLUMNS); }
@@ -104,24 +126,17 @@ static size_t first_strip_of_antidiagonal(const RowBlock *block) {
 
 static bool round_tile(void *context, uint64_t index, Worker *worker) {
     const RowBlock *block = context;
-    const GptqMatrix *matrix = block->gptq->matrix;
     const size_t strip = first_strip_of_antidiagonal(block) + index;
     Rect tile = {.row = strip * block->strip_rows, .column = (block->antidiagonal - strip) * PANEL_COLUMNS};
     tile.rows = min_u64(block->strip_rows, block->rows - tile.row);
     tile.columns = min_u64(PANEL_COLUMNS, block->columns - tile.column);
 
-    const FeedbackRows panel = {.type = matrix->type,
-                                .effort = matrix->effort,
-                                .rows = tile.rows,
-                                .columns = tile.columns,
-                                .order = matrix->inputs->order + tile.column,
-                                .factor = ldl_at(&matrix->inputs->ldl, tile.column, tile.column),
-                                .factor_stride = matrix->inputs->ldl.stride,
-                                .cost = block->gptq->column_costs,
-                                .values = worker_scratch(worker, tile.rows * tile.columns * sizeof(float)),
-                                .encoded = block->encoded + tile.row * block->row_bytes,
-                                .row_bytes = block->row_bytes,
-                                .scratch = worker_scratch(worker, FEEDBACK_ROWS * PANEL_COLUMNS * sizeof(float))};
+    FeedbackRows panel = describe_panel(block->gptq, tile.column);
+    panel.rows = tile.rows;
+    panel.values = worker_scratch(worker, tile.rows * tile.columns * sizeof(float));
+    panel.encoded = block->encoded + tile.row * block->row_bytes;
+    panel.row_bytes = block->row_bytes;
+    panel.scratch = worker_scratch(worker, FEEDBACK_ROWS * PANEL_COLUMNS * sizeof(float));
     TRY(panel.values && panel.scratch);
     TRY(find_targets(block, tile, panel.values, worker));
 
@@ -204,6 +219,11 @@ static bool quantize_matrix(Arena *arena, const GptqMatrix *matrix, const Execut
     TRY(gptq.column_costs = ARENA_NEW(arena, float, columns, error));
     for (size_t start = 0; start < columns; start += block)
         condition_importance(matrix->inputs->error_cost + start, gptq.column_costs + start, block);
+
+    if (matrix->effort != EFFORT_FAST) {
+        TRY(gptq.descent_hessians = ARENA_NEW(arena, float, STRETCH_COLUMNS *columns, error));
+        TRY(run_tasks(divide_up(columns, PANEL_COLUMNS), prepare_descent, &gptq, execution, error));
+    }
 
     const size_t blocks = block_count(gptq.row_blocks);
     if (matrix->outputs && blocks % (size_t)execution->threads)

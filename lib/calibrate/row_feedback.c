@@ -1,7 +1,6 @@
 // With V the inverse Cholesky factor of G, an error e in row k moves row j < k by -e V[j][k] / V[k][k].
 #include "calibrate/row_feedback.h"
 
-#include "base/arena.h"
 #include "base/numbers.h"
 #include "engine/gemm.h"
 
@@ -49,16 +48,8 @@ static void add_values(const FeedbackRows *rows, float sign, float *weights, siz
     }
 }
 
-static bool round_rows(Arena *arena, const FeedbackRows *panel, const BlockLdl *outputs, float *weights, size_t stride,
-                       Worker *worker) {
+bool round_panel(const FeedbackRows *panel, const BlockLdl *outputs, float *weights, size_t stride, Worker *worker) {
     FeedbackRows rows = *panel;
-    if (panel->effort != EFFORT_FAST) {
-        float *hessians = ARENA_NEW(arena, float, STRETCH_COLUMNS * panel->columns, worker->error);
-        TRY(hessians);
-        feedback_hessians(worker->isa, panel, hessians);
-        rows.hessians = hessians;
-    }
-
     for (size_t end = panel->rows; end > 0; end -= rows.rows) {
         rows.rows = min_u64(FEEDBACK_ROWS, end);
         const size_t first = end - rows.rows;
@@ -77,11 +68,4 @@ static bool round_rows(Arena *arena, const FeedbackRows *panel, const BlockLdl *
             scale_row_errors(panel, outputs, first, end);
     }
     return true;
-}
-
-bool round_panel(const FeedbackRows *panel, const BlockLdl *outputs, float *weights, size_t stride, Worker *worker) {
-    Arena arena = {0};
-    const bool ok = round_rows(&arena, panel, outputs, weights, stride, worker);
-    arena_free(&arena);
-    return ok;
 }

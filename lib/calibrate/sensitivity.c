@@ -21,6 +21,7 @@ static MatrixSensitivity lay_out_matrix(Sensitivity *sensitivity, const Network 
     const bool is_dense = matrix.experts == 1;
     if (is_dense && in_layer) {
         matrix.inputs = block_diagonal(matrix.columns, INPUT_BLOCK);
+        matrix.derives_outputs = sensitivity->has_output_hessians && use->is_up;
         if (sensitivity->has_output_hessians && !use->is_hidden)
             matrix.outputs = block_diagonal(matrix.rows, use->ends_branch ? RESIDUAL_OUTPUT_BLOCK : OUTPUT_BLOCK);
     } else if (is_dense) {

@@ -25,6 +25,7 @@ typedef struct {
     // output matrix have the whole of the first, and no second. Experts have no blocks, but each has the first's
     // diagonal.
     BlockDiagonal inputs, outputs;
+    bool derives_outputs; // an up projection has no output Hessian here, but one is derived for it
     // Places in the file.
     uint64_t hessians;      // the input Hessian, then the output Hessian
     uint64_t token_weights; // |g|^2 for each token; not for experts

@@ -17,13 +17,12 @@ enum { TIMED_SIZE = 768, TIMED_RUNS = 5 };
 
 // The memory of a step is reckoned from its largest matrix.
 enum {
-    LAYER_WEIGHT_COPIES = 6, // for the step's other matrices too, in both models
+    LAYER_WEIGHT_COPIES = 4, // for the step's other matrices too
     END_WEIGHT_COPIES = 2,
     DISTILL_BYTES_PER_WEIGHT = 16,
-    HESSIAN_COPIES = 2, // besides the sums: the error against the original, and the Cholesky factor
-    ACTIVATION_COPIES = 8,
-    ROW_BLOCK_COPIES = 4, // on each thread
-    BATCH_COPIES = 2,     // the states and their gradients
+    ACTIVATION_COPIES = 5,
+    ROW_BLOCK_COPIES = 2,
+    BATCH_COPIES = 2, // the states and their gradients
     LOGIT_COPIES = 3,
 };
 
@@ -69,13 +68,16 @@ static uint64_t step_memory(const Analysis *analysis, size_t tensor, int threads
         weights += DISTILL_BYTES_PER_WEIGHT * tensor_weights(data);
 
     const uint64_t hessian = matrix->columns * matrix->columns * sizeof(float);
-    const uint64_t hessians =
-        min_u64(matrix->experts * hessian, expert_hessian_budget(data)) + HESSIAN_COPIES * hessian;
+    // Besides the sums: their factors, the errors against the original, and an up projection's G with its factors.
+    const bool derives = in_layer && analysis->method.feeds_rows && matrix->experts == 1;
+    const uint64_t copies = 1 + (uint64_t)analysis->method.corrects + (derives ? 2 : 0);
+    const uint64_t hessians = min_u64(matrix->experts * hessian, expert_hessian_budget(data)) + copies * hessian;
 
     const size_t length = analysis->chunks.length;
     const uint64_t slice_rows = experts_used(network) * slice_chunks(network, length) * length;
     const uint64_t activations = ACTIVATION_COPIES * slice_rows * (matrix->columns + (in_layer ? matrix->rows : 0));
-    const uint64_t row_blocks = ROW_BLOCK_COPIES * (uint64_t)threads * OUTPUT_BLOCK * matrix->columns;
+    const uint64_t rows_at_once = derives ? matrix->rows : (uint64_t)threads * OUTPUT_BLOCK;
+    const uint64_t row_blocks = ROW_BLOCK_COPIES * rows_at_once * matrix->columns;
     return weights + hessians + (activations + row_blocks) * sizeof(float);
 }
 

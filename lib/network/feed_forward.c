@@ -82,8 +82,10 @@ static gk_tensor *hidden_layer(Pass *pass, const HiddenNames *names, gk_tensor *
 
     for (size_t i = first_use; i < pass->use_count; i++)
         pass->network->tensor_uses[pass->uses[i].tensor].is_hidden = true;
-    if (!experts && node_columns(hidden) == node_columns(up))
+    if (!experts && node_columns(hidden) == node_columns(up)) {
         pass->uses[first_use].hidden = hidden;
+        pass->network->tensor_uses[pass->uses[first_use].tensor].is_up = true;
+    }
     return hidden;
 }
 

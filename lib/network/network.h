@@ -14,6 +14,7 @@
 typedef struct {
     bool read, multiplied;
     bool ends_branch; // its outputs go to the residual stream
+    bool is_up;       // its Use has `hidden`
     bool is_hidden;   // its outputs go through an activation function, or are gated by one
     bool kept;        // in memory between steps
 } TensorUse;

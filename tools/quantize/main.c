@@ -11,7 +11,7 @@
     "  quantize model-bf16.gguf model-Q4_K_M.gguf Q4_K_M\n"                                       \
     "  quantize --imatrix imatrix.gguf model-bf16.gguf model-IQ4_XS.gguf IQ4_XS\n"                \
     "  quantize --imatrix imatrix.gguf model-bf16.gguf 'model-{type}.gguf' IQ2_M,Q4_K_M,Q6_K_L\n" \
-    "  quantize --calibrate text.txt --target-size 4.2G model-bf16.gguf model-small.gguf auto\n"  \
+    "  quantize --self-calibrate --target-size 4.2G model-bf16.gguf model-small.gguf auto\n"      \
     "  quantize --dry-run --tensor-type 'attn_[kv]=q8_0' model-bf16.gguf Q5_K_M\n"
 
 static void print_presets(void) {
