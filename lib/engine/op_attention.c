@@ -1,13 +1,14 @@
 // Attention, a block of queries at a time, so that memory grows with the tokens and not with their square.
 //
 //     P = softmax(scale * Q K' + mask)        result = P V
+#include "engine/cache_rows.h"
 #include "engine/gemm.h"
 #include "engine/node.h"
 
 #include <math.h>
 
 enum { QUERIES, KEYS, VALUES, SINKS, UPSTREAM };
-enum { BLOCK_QUERIES = 96, WIDEST_VECTOR = 16, CACHE_LINE = 64 };
+enum { BLOCK_QUERIES = 96, WIDEST_VECTOR = 16, MOST_DIRECT_QUERIES = 8 };
 
 // Attention's products are too small to pay for the scales of integers.
 static Precision precision_of(const gk_tensor *node) {
@@ -23,10 +24,10 @@ typedef struct {
     bool across_heads;
 
     size_t key_head, first_key, keys;
-    const float *key_rows, *value_rows;
-    size_t stride;  // of the rows of these two, which are [keys, queries]
-    float *weights; // P
-    float *slopes;  // of the cap, for the gradient
+    const float *key_rows, *value_rows; // NULL where the KV cache is read directly
+    size_t stride;                      // of the rows of these two, which are [keys, queries]
+    float *weights;                     // P
+    float *slopes;                      // of the cap, for the gradient
 } Block;
 
 static size_t query_tokens(const gk_tensor *node) { return node->inputs[QUERIES]->shape.size[2]; }
@@ -43,21 +44,32 @@ static Span visible_keys(const gk_tensor *node, size_t token) {
     return (Span){.first = first, .count = end - first};
 }
 
-// A KV cache in another type is decoded.
-static const float *floats_of(const Block *block, const gk_tensor *x, Worker *worker) {
+static const void *first_key_row(const Block *block, const gk_tensor *x) {
     const size_t start =
         block->key_head * x->strides[1] + block->first_key * x->strides[2] + block->sequence * x->strides[3];
-    const char *rows = (const char *)x->data + type_bytes(x->type, start);
+    return (const char *)x->data + type_bytes(x->type, start);
+}
+
+// A KV cache in another type is decoded.
+static const float *floats_of(const Block *block, const gk_tensor *x, Worker *worker) {
     if (x->type == TYPE_F32)
-        return (const float *)rows;
+        return first_key_row(block, x);
 
     const size_t count = (block->keys - 1) * x->strides[2] + node_columns(x);
     float *values = worker_scratch(worker, count * sizeof(float));
     TRY(values);
-    for (size_t byte = 0, end = type_bytes(x->type, count); byte < end; byte += CACHE_LINE)
-        __builtin_prefetch(rows + byte, 0, 1); // the run is too short for the processor to see it coming
-    quant_decode(worker->isa, x->type, rows, values, count);
+    quant_decode(worker->isa, x->type, first_key_row(block, x), values, count);
     return values;
+}
+
+static bool can_read_directly(const gk_tensor *x) {
+    return x->type == TYPE_BF16 && node_columns(x) % 2 == 0 && node_columns(x) <= MOST_CACHE_COLUMNS;
+}
+
+static bool reads_cache_directly(const Block *block) {
+    gk_tensor *const *inputs = block->node->inputs;
+    return block->across_heads && block->queries <= MOST_DIRECT_QUERIES && can_read_directly(inputs[KEYS]) &&
+           can_read_directly(inputs[VALUES]);
 }
 
 // Completes a block whose queries are set.
@@ -71,8 +83,10 @@ static bool start_block(Block *block, Worker *worker) {
 
     const size_t bytes = block->queries * block->stride * sizeof(float);
     worker->scratch_in_use = 0;
-    TRY(block->key_rows = floats_of(block, node->inputs[KEYS], worker));
-    TRY(block->value_rows = floats_of(block, node->inputs[VALUES], worker));
+    if (!reads_cache_directly(block)) {
+        TRY(block->key_rows = floats_of(block, node->inputs[KEYS], worker));
+        TRY(block->value_rows = floats_of(block, node->inputs[VALUES], worker));
+    }
     TRY(block->weights = worker_scratch(worker, bytes));
     if (node->inputs[UPSTREAM])
         TRY(block->slopes = worker_scratch(worker, bytes));
@@ -162,9 +176,32 @@ static Block block_at(const gk_tensor *node, size_t unit) {
     return block_of_tokens(node, head / heads, head % heads, blocks - 1 - unit % blocks);
 }
 
+static CacheRows cache_rows_of(const Block *block, const gk_tensor *x) {
+    return (CacheRows){
+        .values = first_key_row(block, x), .rows = block->keys, .columns = node_columns(x), .stride = x->strides[2]};
+}
+
+static void attend_directly(const Block *block, Isa isa) {
+    const gk_tensor *node = block->node;
+    const CacheKernels *kernels = cache_kernels_for(isa);
+    const CacheRows keys = cache_rows_of(block, node->inputs[KEYS]),
+                    values = cache_rows_of(block, node->inputs[VALUES]);
+    for (size_t query = 0; query < block->queries; query++) {
+        float *weights = block->weights + query * block->stride;
+        kernels->dot_rows(keys, float_at(node->inputs[QUERIES], block->head + query, 0, block->sequence), values,
+                          weights);
+        weigh_scores(row_kernels_for(isa), block, query);
+        kernels->mix_rows(values, weights, float_at(node, block->head + query, 0, block->sequence));
+    }
+}
+
 static bool run_attention(const gk_tensor *node, size_t unit, size_t end, Worker *worker) {
     Block block = block_at(node, unit);
     TRY(start_block(&block, worker));
+    if (reads_cache_directly(&block)) {
+        attend_directly(&block, worker->isa);
+        return true;
+    }
     TRY(find_weights(&block, worker));
 
     const Gemm mix = {.left = operand_of_rows(block.weights, block.stride),
