@@ -57,7 +57,8 @@ Waves waves_plan(const Network *network, Chunks chunks, Dot dot, uint64_t memory
     const uint64_t room = limit - min_u64(limit, reserved);
     const size_t most = max_u64(min_u64(room / per_sequence, keeps_all ? wanted : waves.sequences), 1);
 
-    waves.wave = divide_up(waves.sequences, divide_up(waves.sequences, most));
+    const size_t wave_count = max_u64(divide_up(waves.sequences, most), 1);
+    waves.wave = divide_up(waves.sequences, wave_count);
     const uint64_t left = room - min_u64(room, waves.wave * per_sequence);
     waves.kept_bytes = keeps_all ? UINT64_MAX : left;
     waves.memory = waves.wave * per_sequence + min_u64(reserved + left, weights.all);

@@ -15,12 +15,12 @@ INLINE vfloat match_error(const vfloat *targets, const float *cost, vfloat inver
 }
 
 // Tries both shifts and returns the better one's bit.
-INLINE vint match_with_either_shift(const Codebook *book, const vfloat *x, const float *cost, vfloat inverse,
-                                    Match *match) {
+INLINE vint match_with_either_shift(const Codebook *book, CodewordShape shape, const vfloat *x, const float *cost,
+                                    vfloat inverse, Match *match) {
     const vfloat up = v_set(SHIFT_SIZE);
     Match lowered;
-    match_octet(book, x, cost, inverse, up, match);
-    match_octet(book, x, cost, inverse, -up, &lowered);
+    match_octet(book, shape, x, cost, inverse, up, match);
+    match_octet(book, shape, x, cost, inverse, -up, &lowered);
     const vmask lower = v_less(match_error(x, cost, inverse, -up, &lowered), match_error(x, cost, inverse, up, match));
     match->patterns[0] = vi_select(lower, lowered.patterns[0], match->patterns[0]);
     UNROLL
@@ -39,11 +39,12 @@ INLINE void codebook_assign(const Format *format, const vfloat *x, const float *
         const vfloat shift = format->signs == SHIFT_BY_GROUP ? shift_from_bit(block->group_offset[group]) : v_set(0);
         Match match;
         if (format->signs == SHIFT_BY_OCTET) {
-            block->signs[start / OCTET] = match_with_either_shift(book, x + start, cost + start, inverse, &match);
+            block->signs[start / OCTET] =
+                match_with_either_shift(book, codeword_shape(book), x + start, cost + start, inverse, &match);
         } else {
             vfloat targets[OCTET];
             block->signs[start / OCTET] = take_signs(format, x + start, cost + start, targets);
-            match_octet(book, targets, cost + start, inverse, shift, &match);
+            match_octet(book, codeword_shape(book), targets, cost + start, inverse, shift, &match);
         }
         for (int i = 0; i < OCTET / book->digits; i++)
             block->code[start / book->digits + i] = vi_gather(book->indices, match.patterns[i]);

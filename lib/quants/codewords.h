@@ -36,30 +36,37 @@ INLINE vint take_signs(const Format *format, const vfloat *x, const float *cost,
     return signs;
 }
 
+// The loops over a codeword's digits unroll only if the compiler knows this, even where it does not know the codebook.
+typedef struct {
+    int digits, radix;
+} CodewordShape;
+
+INLINE CodewordShape codeword_shape(const Codebook *book) { return (CodewordShape){book->digits, book->radix}; }
+
 // Returns the digits of the nearest codeword as one number. The cost of level L at position p is c*L*(L - 2p) plus a
 // constant. It is scaled to an integer, and each digit's place value rides in the bits below, so that the least sum
 // names its own codeword.
-INLINE vint nearest_pattern(const Codebook *book, const vfloat *targets, const float *cost, vfloat inverse,
-                            vfloat shift) {
+INLINE vint nearest_pattern(const Codebook *book, CodewordShape shape, const vfloat *targets, const float *cost,
+                            vfloat inverse, vfloat shift) {
     const float reach = 2 * book->largest_level, widest_cost = 5.1F * book->largest_level * book->largest_level;
     float cost_sum = 0;
     UNROLL
-    for (int i = 0; i < book->digits; i++)
+    for (int i = 0; i < shape.digits; i++)
         cost_sum += cost[i];
     const float unit = (float)(1 << (31 - PATTERN_BITS)) / widest_cost / cost_sum;
 
     vint costs[OCTET * MAX_CODEBOOK_LEVELS];
     int place = 1;
     UNROLL
-    for (int i = 0; i < book->digits; i++, place *= book->radix) {
+    for (int i = 0; i < shape.digits; i++, place *= shape.radix) {
         const vfloat weight = v_set(cost[i] * unit);
         const vfloat pull = weight * v_clamp(v_fma(targets[i], inverse, -shift), -reach, reach);
         UNROLL
-        for (int digit = 0; digit < book->radix; digit++) {
+        for (int digit = 0; digit < shape.radix; digit++) {
             const float level = book->levels[digit];
             const vfloat biased =
                 v_fma(pull, v_set(-2 * level), v_fma(weight, v_set(level * level), v_set(ROUNDING_BIAS)));
-            costs[i * book->radix + digit] = vi_shift_up((vint)biased, PATTERN_BITS) + digit * place;
+            costs[i * shape.radix + digit] = vi_shift_up((vint)biased, PATTERN_BITS) + digit * place;
         }
     }
     return book->cheapest(costs) & ((1 << PATTERN_BITS) - 1);
@@ -70,16 +77,16 @@ typedef struct {
     vfloat levels[OCTET]; // without the shift
 } Match;
 
-INLINE void match_octet(const Codebook *book, const vfloat *targets, const float *cost, vfloat inverse, vfloat shift,
-                        Match *match) {
+INLINE void match_octet(const Codebook *book, CodewordShape shape, const vfloat *targets, const float *cost,
+                        vfloat inverse, vfloat shift, Match *match) {
     UNROLL
-    for (int first = 0; first < OCTET; first += book->digits) {
-        vint rest = nearest_pattern(book, targets + first, cost + first, inverse, shift);
-        match->patterns[first / book->digits] = rest;
+    for (int first = 0; first < OCTET; first += shape.digits) {
+        vint rest = nearest_pattern(book, shape, targets + first, cost + first, inverse, shift);
+        match->patterns[first / shape.digits] = rest;
         UNROLL
-        for (int i = first; i < first + book->digits; i++) {
-            const vint quotient = rest * ((1 << 17) / book->radix + 1) >> 17; // exact for every pattern
-            match->levels[i] = v_lookup(book->levels, rest - quotient * book->radix);
+        for (int i = first; i < first + shape.digits; i++) {
+            const vint quotient = rest * ((1 << 17) / shape.radix + 1) >> 17; // exact for every pattern
+            match->levels[i] = v_lookup(book->levels, rest - quotient * shape.radix);
             rest = quotient;
         }
     }

@@ -13,34 +13,27 @@ INLINE vfloat nearest_level_value(const Format *format, GroupScale scale, vfloat
 }
 
 // These are by column.
-INLINE void nearest_codeword_values(const Format *format, const Codebook *book, GroupScale scale, const vfloat *x,
+INLINE void nearest_codeword_values(const Format *format, CodewordShape shape, GroupScale scale, const vfloat *x,
                                     const float *cost, vfloat *values) {
+    const Codebook *book = format->codebook;
+    assert(book->digits == shape.digits && book->radix == shape.radix);
     const vfloat inverse = v_ratio(v_set(1), scale.scale);
     vfloat shift = scale.offset * SHIFT_SIZE;
     vint signs = vi_set(0);
     Match match;
     if (format->signs == SHIFT_BY_OCTET) {
-        shift = shift_from_bit(match_with_either_shift(book, x, cost, inverse, &match));
+        shift = shift_from_bit(match_with_either_shift(book, shape, x, cost, inverse, &match));
     } else {
         vfloat targets[OCTET];
         const vint taken = take_signs(format, x, cost, targets);
         if (!has_shift(format))
             signs = taken;
-        match_octet(book, targets, cost, inverse, shift, &match);
+        match_octet(book, shape, targets, cost, inverse, shift, &match);
     }
 
     UNROLL
     for (int i = 0; i < OCTET; i++)
         values[i] = v_flip_sign(scale.scale * (match.levels[i] + shift), vi_shift_up(signs, 31 - i) & INT32_MIN);
-}
-
-// A codebook whose shape the compiler knows, so that the loops over its digits unroll.
-INLINE Codebook with_shape(const Codebook *book, int digits, int radix) {
-    assert(book->digits == digits && book->radix == radix);
-    Codebook known = *book;
-    known.digits = digits;
-    known.radix = radix;
-    return known;
 }
 
 // For the octet at position `first`. The arrays are by position from there.
@@ -55,13 +48,10 @@ static void nearest_octet(const Stretch *stretch, int first, GroupScale scale, c
         column_cost[column[i] % OCTET] = cost[i];
     }
 
-    if (format->codebook->digits == OCTET) {
-        const Codebook book = with_shape(format->codebook, OCTET, 3);
-        nearest_codeword_values(format, &book, scale, x, column_cost, found);
-    } else {
-        const Codebook book = with_shape(format->codebook, OCTET / 2, MAX_CODEBOOK_LEVELS);
-        nearest_codeword_values(format, &book, scale, x, column_cost, found);
-    }
+    if (format->codebook->digits == OCTET)
+        nearest_codeword_values(format, (CodewordShape){OCTET, 3}, scale, x, column_cost, found);
+    else
+        nearest_codeword_values(format, (CodewordShape){OCTET / 2, MAX_CODEBOOK_LEVELS}, scale, x, column_cost, found);
     for (int i = 0; i < OCTET; i++)
         values[i] = found[column[i] % OCTET];
 }

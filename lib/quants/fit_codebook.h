@@ -37,7 +37,7 @@ INLINE CodebookTrial try_codebook(const Format *format, const vfloat *targets, c
     ScaleSums sums = {0};
     for (int first = 0; first < format->group_weights; first += OCTET, targets += OCTET, cost += OCTET) {
         Match match;
-        match_octet(format->codebook, targets, cost, inverse, group_shift, &match);
+        match_octet(format->codebook, codeword_shape(format->codebook), targets, cost, inverse, group_shift, &match);
         const vfloat shift =
             format->signs == SHIFT_BY_OCTET ? shift_towards_weights(targets, cost, inverse, &match) : group_shift;
         UNROLL
