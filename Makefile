@@ -158,9 +158,12 @@ $(BUILD)/obj/lib/architecture/inherit.o: $(EMBEDDED)
 define KERNEL_RULE
 $(BUILD)/obj/%.$(1).o: %.kernel.c | $(CODEBOOKS)
 	@mkdir -p $$(@D)
-	$$(CC) $$(COMPILE_FLAGS) -DSIMD_$(1) $(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+	$$(CC) $$(COMPILE_FLAGS) -DSIMD_$(1) $(ISA_FLAGS_$(1)) $$(ISA_FLAGS) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call KERNEL_RULE,$(isa))))
+
+# gcc's first scheduling pass, which only ARM runs by default, takes eight minutes on this file.
+$(BUILD)/obj/lib/quants/feedback.neon.o: ISA_FLAGS += $(if $(findstring clang,$(shell $(CC) --version)),,-fno-schedule-insns)
 
 $(LIBRARY): $(LIBRARY_OBJECTS)
 	rm -f $@

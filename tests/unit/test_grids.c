@@ -47,8 +47,11 @@ static size_t blocks_on_grid(TensorType type, const float *values) {
 
 static double largest_error_in_steps(Weights weights, const float *result) {
     double largest = 0;
-    for (size_t i = 0; i < COUNT; i++)
-        largest = fmax(largest, fabsf(result[i] - weights.exact[i]) / weights.steps[i]);
+    for (size_t i = 0; i < COUNT; i++) {
+        const double steps = fabsf(result[i] - weights.exact[i]) / weights.steps[i];
+        if (steps > largest) // gcc 12 for ARM crashes on fmax here
+            largest = steps;
+    }
     return largest;
 }
 
