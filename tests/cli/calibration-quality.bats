@@ -33,7 +33,7 @@ below() { echo "$1 < $2 * $3" && jq -en "$1 < $2 * $3"; }
     for name in $(fixtures_with logits | grep -v _vision); do
         fixture "$name"
         quantize -q --pure "$name" "$name-plain.gguf" Q4_0
-        quantize "${CALIBRATE[@]}" --pure --generated-tokens 256 --distill "$name" "$name.gguf" Q4_0
+        quantize "${CALIBRATE[@]}" --pure --distill "$name" "$name.gguf" Q4_0
         quantize "${CALIBRATE[@]}" --pure --generated-tokens 0 --effort thorough "$name" "$name-corrected.gguf" Q4_0
         echo "$name"
         plain=$(kld "$name-plain.gguf" "$name")
